@@ -54,6 +54,7 @@ pub mod prelude;
 pub mod reduce;
 #[cfg(not(tilefold_device))]
 pub mod runtime;
+mod sealed;
 #[cfg(not(tilefold_device))]
 pub mod sim;
 mod target;
@@ -99,11 +100,7 @@ pub use target::Target;
 #[cfg(not(tilefold_device))]
 pub use tilefold_macros::kernels;
 
-mod sealed {
-    /// Keeps a trait closed to other crates.
-    pub trait Sealed {}
-}
-use sealed::Sealed;
+
 
 // Defines `__images!`, which tells the device build where this very source is.
 #[cfg(not(tilefold_device))]

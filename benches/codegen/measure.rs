@@ -209,24 +209,12 @@ pub fn ptx_of<'a>(ptx: &'a str, kernel: &str) -> &'a str {
     body.split("\n}").next().unwrap_or(body)
 }
 
-/// The two shortfalls that `docs/performance.md` lists.
-fn has_known_stack(kernel: &str, target: Target) -> bool {
-    let unaligned_argmax = kernel.starts_with("argmax_") && kernel.ends_with("_any");
-    // The operator tests' `InOrder`, whose struct has padding.
-    let padded_struct = kernel == "rows_21";
-    if target.is_nvidia() { unaligned_argmax } else { padded_struct && target.lanes() == 32 }
-}
-
 /// Assembles an image, and asserts that none of its kernels has local memory, a call, a flat access,
 /// or the `v_fma_mix` that loses the sign of a zero.
 pub fn assert_lean(image: &Image) -> BTreeMap<String, Machine> {
     let (target, listing, kernels) =
         (image.target(), image.listing().expect("a listing"), Machine::of(image));
     for (name, machine) in &kernels {
-        if has_known_stack(name, target) {
-            assert!(machine.local_bytes <= 32, "{name} on {target} has grown its stack");
-            continue;
-        }
         assert_eq!(machine.local_bytes, 0, "{name} on {target} uses local memory");
         assert_eq!(
             machine.count(&[

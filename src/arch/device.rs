@@ -1,13 +1,13 @@
 //! The primitives on a GPU. The macro's device build defines every `tilefold_` symbol: most in its
 //! shim, and those that differ from kernel to kernel by rewriting the call.
 
-use crate::target::Target;
+pub(crate) use crate::target::current as target;
 use crate::target::instruction::{AtomicOp, Chunk, LaneOp, Members, Space};
 
 unsafe extern "C" {
     #[link_name = "tilefold_thread_id"]
     pub(crate) safe fn thread_id() -> u32;
-    #[link_name = "tilefold_block_threads"]
+    #[link_name = "tilefold_constant_threads"]
     pub(crate) safe fn block_threads() -> u32;
     #[link_name = "tilefold_barrier"]
     pub(crate) safe fn barrier();
@@ -30,7 +30,7 @@ unsafe extern "C" {
 
     safe fn tilefold_argument_input(slot: u32) -> *mut u8;
     safe fn tilefold_argument_pointer(slot: u32) -> *mut u8;
-    safe fn tilefold_target() -> u32;
+    
     safe fn tilefold_block_index(axis: u32) -> u32;
     safe fn tilefold_grid_size(axis: u32) -> u32;
 
@@ -62,11 +62,7 @@ unsafe extern "C" {
 #[inline]
 pub(crate) fn mark() {}
 
-/// rustc runs once for each vendor, and each target's build then fills the constant in.
-#[inline]
-pub(crate) fn target() -> Target {
-    Target::from_code(tilefold_target())
-}
+
 
 #[inline]
 pub(crate) fn block_index() -> [usize; 3] {

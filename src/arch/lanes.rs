@@ -55,7 +55,7 @@ pub(crate) fn is_nvidia() -> bool {
 /// Whether the hardware warp has 64 lanes rather than 32.
 #[inline]
 pub(crate) fn is_wide() -> bool {
-    !is_nvidia() && back_end::target().lanes() == 64
+    !is_nvidia() && !back_end::target().is_rdna()
 }
 
 /// The lanes of this thread's hardware warp, of `lanes`, that exist in a block of `threads`.

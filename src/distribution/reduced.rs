@@ -1,7 +1,7 @@
 //! The distribution of a reduction's results.
 
 use super::{Distribution, Encoding};
-use crate::Sealed;
+use crate::sealed::Sealed;
 use core::marker::PhantomData;
 use generic_array::ArrayLength;
 use typenum::U1;

@@ -2,12 +2,12 @@
 
 use super::Factor::{Col, Row};
 use super::{Distribution, Encoding};
-use crate::meta::length::Number;
-use crate::meta::{Len, Length, S};
+use crate::meta::length::{Over, Quotient};
+use crate::meta::{Const, Len, Length, S};
 use core::marker::PhantomData;
-use core::ops::{Div, Mul};
+use core::ops::Mul;
 use generic_array::ArrayLength;
-use typenum::{Prod, Quot};
+use typenum::Prod;
 
 /// ck_tile's shape: warps in the block, then the tile of the block, of a warp and of a thread, each
 /// as `S<rows, columns>`.
@@ -91,19 +91,19 @@ pub trait PerThread {
 impl<const WARPS: usize, const BLOCK: usize, const WARP: usize, const THREAD: usize> PerThread
     for Sizes<WARPS, BLOCK, WARP, THREAD>
 where
-    Number<WARPS>: Length<Typenum: Mul<Len<WARP>>>,
-    Number<BLOCK>: Length<Typenum: Mul<Len<THREAD>>>,
-    Number<WARP>: Length,
-    Number<THREAD>: Length,
-    Prod<Len<BLOCK>, Len<THREAD>>: Div<Prod<Len<WARPS>, Len<WARP>>, Output: ArrayLength>,
+    Const<WARPS>: Length,
+    Const<BLOCK>: Length<Typenum: Over<Len<WARP>>>,
+    Const<WARP>: Length,
+    Const<THREAD>: Length,
+    Quotient<Len<BLOCK>, Len<WARP>>: Over<Len<WARPS>, Output: Mul<Len<THREAD>, Output: ArrayLength>>,
 {
-    type Len = Quot<Prod<Len<BLOCK>, Len<THREAD>>, Prod<Len<WARPS>, Len<WARP>>>;
+    type Len = Prod<Quotient<Quotient<Len<BLOCK>, Len<WARP>>, Len<WARPS>>, Len<THREAD>>;
 }
 
 impl<const REPEAT: usize, const VECTOR: usize> PerThread for Repeats<REPEAT, VECTOR>
 where
-    Number<REPEAT>: Length<Typenum: Mul<Len<VECTOR>, Output: ArrayLength>>,
-    Number<VECTOR>: Length,
+    Const<REPEAT>: Length<Typenum: Mul<Len<VECTOR>, Output: ArrayLength>>,
+    Const<VECTOR>: Length,
 {
     type Len = Prod<Len<REPEAT>, Len<VECTOR>>;
 }

@@ -1,7 +1,7 @@
 //! What every scalar type can do.
 
 use super::Value;
-use crate::Sealed;
+use crate::sealed::Sealed;
 
 /// A scalar: `f16`, `bf16`, `f32`, `f64`, [`f8e4m3`](super::f8e4m3), an integer of 8 to 64 bits, or `bool`.
 #[diagnostic::on_unimplemented(
@@ -104,7 +104,7 @@ impl<T: Element, C: Element> Widen<C> for T {
 /// Implements [`Value`] for a scalar, given its conversions to and from an unsigned integer.
 macro_rules! scalar_value {
     ($type:ty, $bits:ty, $zeroed:expr, $to_bits:expr, $from_bits:expr) => {
-        impl $crate::Sealed for $type {}
+        impl $crate::sealed::Sealed for $type {}
 
         impl $crate::element::Value for $type {
             const BYTES: usize = size_of::<$type>();

@@ -43,10 +43,10 @@ pub(crate) fn e4m3_pair(pair: [f32; 2]) -> u16 {
     #[cfg(target_arch = "nvptx64")]
     {
         shim! {
-            fn target() -> u32;
+            
             fn f32_to_e4m3x2(high: f32, low: f32) -> u16;
         }
-        if target() >= crate::target::Target::Sm90 as u32 {
+        if crate::target::current() as u32 >= crate::target::Target::Sm90 as u32 {
             return f32_to_e4m3x2(pair[1], pair[0]);
         }
     }

@@ -8,7 +8,7 @@ mod visit;
 
 pub(crate) use extents::product;
 pub use extents::{Extents, S};
-pub use length::{Len, Length};
+pub use length::{Const, Len, Length};
 pub(crate) use message::Message;
 #[doc(hidden)]
 pub use message::refuse;

@@ -2,7 +2,7 @@
 
 use super::extents::{Extents, coordinate};
 use super::unroll::MAX_UNROLL;
-use crate::Sealed;
+use crate::sealed::Sealed;
 use core::marker::PhantomData;
 
 /// One index of a [`static_visit`], as constants.

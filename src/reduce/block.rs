@@ -6,7 +6,7 @@ use super::plan::{Exchange, Strategy};
 use super::problem::{Outputs, Plans, ReduceProblem, Results, on_width};
 use super::scratch::{Scratch, ScratchFor};
 use super::{BlockReduce2d, BlockReduce2dSync};
-use crate::Sealed;
+use crate::sealed::Sealed;
 use crate::arch;
 use crate::distribution::{Distribution, Of};
 use crate::element::Value;

@@ -1,6 +1,6 @@
 //! The exchange of partials through shared memory, which every cross-warp policy shares.
 
-use super::plan::{Exchange, Strategy};
+use super::plan::{Exchange, Known, Strategy};
 use super::warp::Lanes;
 use crate::arch::memory::Pointer;
 use crate::arch::{back_end, lanes};
@@ -19,7 +19,8 @@ impl<A: Value> Slots<A> {
     /// # Safety
     /// `scratch` has the slots that `exchange` was planned for, and `result` is one of its results.
     #[inline]
-    unsafe fn of(exchange: &Exchange, scratch: Pointer<A>, result: u32) -> Self {
+    unsafe fn of<'a>(known: impl Known<'a, Exchange>, scratch: Pointer<A>, result: u32) -> Self {
+        let exchange = known();
         let [per_result, per_group, stride] = exchange.strides;
         let group = exchange.plan.group.apply(back_end::thread_id());
         Slots { first: scratch.add((result * per_result + group * per_group) as usize), stride }
@@ -87,22 +88,24 @@ fn fold_run<T, O: ReduceOp<T>>(
 
 /// Whether this thread is the first of a chunk of `2^levels` ranks.
 #[inline]
-fn leads(exchange: &Exchange, levels: u32) -> bool {
-    exchange.plan.rank.apply(back_end::thread_id()).is_multiple_of(1 << levels)
+fn leads<'a>(known: impl Known<'a, Exchange>, levels: u32) -> bool {
+    known().plan.rank.apply(back_end::thread_id()).is_multiple_of(1 << levels)
 }
 
 #[inline]
-fn own_partial(exchange: &Exchange) -> u32 {
+fn own_partial<'a>(known: impl Known<'a, Exchange>) -> u32 {
+    let exchange = known();
     exchange.plan.rank.apply(back_end::thread_id()) >> exchange.plan.in_warp.levels
 }
 
 /// Whether this thread stages its warp's partials.
 #[inline]
-pub(super) fn stages(exchange: &Exchange) -> bool {
+pub(super) fn stages<'a>(known: impl Known<'a, Exchange>) -> bool {
+    let exchange = known();
     if exchange.plan.in_warp.is_whole_wave() {
         return back_end::thread_id() % 64 == 63;
     }
-    leads(exchange, exchange.plan.in_warp.levels)
+    leads(known, exchange.plan.in_warp.levels)
 }
 
 /// Writes a warp's partial to its slot.
@@ -110,14 +113,14 @@ pub(super) fn stages(exchange: &Exchange) -> bool {
 /// # Safety
 /// As for `Slots::of`.
 #[inline]
-pub(super) unsafe fn stage<A: Value>(
-    exchange: &Exchange,
+pub(super) unsafe fn stage<'a, A: Value>(
+    known: impl Known<'a, Exchange>,
     scratch: Pointer<A>,
     result: u32,
     acc: A,
 ) {
     // SAFETY: the caller's promise.
-    unsafe { Slots::of(exchange, scratch, result) }.write(own_partial(exchange), acc);
+    unsafe { Slots::of(known, scratch, result) }.write(own_partial(known), acc);
 }
 
 /// Folds each run of `exchange.relay` partials into its first slot.
@@ -125,17 +128,18 @@ pub(super) unsafe fn stage<A: Value>(
 /// # Safety
 /// As for `Slots::of`.
 #[inline]
-pub(super) unsafe fn relay<T, O: ReduceOp<T>>(
-    exchange: &Exchange,
+pub(super) unsafe fn relay<'a, T, O: ReduceOp<T>>(
+    known: impl Known<'a, Exchange>,
     scratch: Pointer<O::Acc>,
     result: u32,
     op: O,
 ) {
-    if exchange.relay > 1 && leads(exchange, exchange.plan.in_warp.levels + exchange.relay.ilog2())
+    let exchange = known();
+    if exchange.relay > 1 && leads(known, exchange.plan.in_warp.levels + exchange.relay.ilog2())
     {
         // SAFETY: the caller's promise.
-        let slots = unsafe { Slots::of(exchange, scratch, result) };
-        let own = own_partial(exchange);
+        let slots = unsafe { Slots::of(known, scratch, result) };
+        let own = own_partial(known);
         slots.write(own, fold_run(slots, own, exchange.relay, exchange.plan.partials, op));
     }
 }
@@ -145,15 +149,16 @@ pub(super) unsafe fn relay<T, O: ReduceOp<T>>(
 /// # Safety
 /// As for `Slots::of`.
 #[inline]
-pub(super) unsafe fn gather<T, O: ReduceOp<T>>(
-    exchange: &Exchange,
+pub(super) unsafe fn gather<'a, T, O: ReduceOp<T>>(
+    known: impl Known<'a, Exchange>,
     scratch: Pointer<O::Acc>,
     result: u32,
     op: O,
 ) -> O::Acc {
+    let exchange = known();
     let Exchange { plan, count, per_lane, second_round, .. } = exchange;
     // SAFETY: the caller's promise.
-    let slots = unsafe { Slots::of(exchange, scratch, result) };
+    let slots = unsafe { Slots::of(known, scratch, result) };
     let slots = Slots { stride: slots.stride * exchange.relay, ..slots };
     if exchange.strategy == Strategy::Linear {
         return (1..*count)
@@ -162,6 +167,7 @@ pub(super) unsafe fn gather<T, O: ReduceOp<T>>(
 
     let members = Members::all(lanes::existing(plan.lanes, plan.threads));
     if O::USES_REDUX
+        && lanes::is_nvidia()
         && second_round.levels > 0
         && plan.full_levels == 5
         && back_end::target().has_redux()
@@ -169,7 +175,7 @@ pub(super) unsafe fn gather<T, O: ReduceOp<T>>(
         // One instruction over the whole warp beats shuffles over a part of it.
         let rank = back_end::thread_id() % 32;
         let acc = if rank < *count { slots.read(rank) } else { op.identity() };
-        return op.across(acc, Lanes { schedule: &plan.in_warp, rank, members, staged: false });
+        return op.across(acc, Lanes { schedule: move || &known().plan.in_warp, rank, members, staged: false });
     }
 
     let rank = plan.rank.apply(back_end::thread_id()) % (1 << second_round.levels);
@@ -178,5 +184,5 @@ pub(super) unsafe fn gather<T, O: ReduceOp<T>>(
     if second_round.levels == 0 {
         return acc;
     }
-    op.across(acc, Lanes { schedule: second_round, rank, members, staged: false })
+    op.across(acc, Lanes { schedule: move || &known().second_round, rank, members, staged: false })
 }

@@ -9,6 +9,13 @@
 use crate::distribution::radix::Radix;
 use crate::distribution::{Encoding, Role};
 
+/// Gives a part of a plan. Where that is a constant, the code that follows it is compiled for that
+/// constant alone, and is down to a few instructions before anything inlines it. Behind a plain
+/// reference, all of it would be copied into each caller first.
+pub(super) trait Known<'a, T: 'a>: Copy + Fn() -> &'a T {}
+
+impl<'a, T: 'a, F: Copy + Fn() -> &'a T> Known<'a, T> for F {}
+
 /// Levels of the tree that fit in the widest warp.
 const MAX_LEVELS: usize = 6;
 

@@ -1,7 +1,7 @@
 //! What is reduced, in which type, and along which axis.
 
 use super::plan::Plan;
-use crate::Sealed;
+use crate::sealed::Sealed;
 use crate::distribution::{Axis, Distribution, PerRow, Reduced};
 use crate::element::{Indexed, Value, Widen};
 use crate::meta::refuse;
@@ -75,14 +75,14 @@ impl<D: Distribution> Plans<D> {
     };
 }
 
-/// Calls `$function(&$both[width], ..)` for this target's warp width. There are two calls, so that
-/// each is specialised to its constant plan as it is inlined.
+/// Calls `$function` with the one of `$both` that is for this target's warp width, as a
+/// [`Known`](super::plan::Known).
 macro_rules! on_width {
     ($function:ident($both:expr $(, $argument:expr)*)) => {
         if $crate::arch::lanes::is_wide() {
-            $function(&$both[1] $(, $argument)*)
+            $function(|| &$both[1] $(, $argument)*)
         } else {
-            $function(&$both[0] $(, $argument)*)
+            $function(|| &$both[0] $(, $argument)*)
         }
     };
 }

@@ -100,19 +100,19 @@ fn run(
     let entry = || {
         let (thread, scratch) =
             (arch::thread_id(), Pointer::new(Space::Shared, back_end::shared_base()));
-        let mut acc = reduce_in_warp(&plan, values[thread], op);
+        let mut acc = reduce_in_warp(|| &plan, values[thread], op);
         if plan.partials > 1 {
             // SAFETY: the job has the plan's slots, and the simulator checks each access anyway.
             unsafe {
-                if stages(&exchange) {
-                    stage(&exchange, scratch, 0, acc);
+                if stages(|| &exchange) {
+                    stage(|| &exchange, scratch, 0, acc);
                 }
                 arch::barrier();
                 if exchange.relay > 1 {
-                    relay(&exchange, scratch, 0, op);
+                    relay(|| &exchange, scratch, 0, op);
                     arch::barrier();
                 }
-                acc = gather(&exchange, scratch, 0, op);
+                acc = gather(|| &exchange, scratch, 0, op);
             }
         }
         outputs[thread].store(acc, Relaxed);

@@ -2,13 +2,13 @@
 
 use super::partial::{Init, ThreadPartial};
 use super::problem::{ReduceProblem, Results};
-use crate::distribution::{Axis, Distribution, Of};
+use crate::distribution::{Axis, Of};
 use crate::element::Widen;
 use crate::meta::{S, refuse, unroll};
 use crate::op::ReduceOp;
-use crate::tile::Tile;
+use crate::tile::{Tile, cell_at};
 use core::marker::PhantomData;
-use typenum::Unsigned;
+
 
 /// The first stage. Each thread folds its own elements from left to right, or from top to bottom.
 ///
@@ -83,8 +83,7 @@ impl<P: ReduceProblem> BlockReduce2d<P> {
         fresh: bool,
     ) {
         unroll::<Of<P::Shape>>(|i| {
-            let cols = <P::Shape as Distribution>::Cols::USIZE;
-            let cell = [i / cols, i % cols];
+            let cell = cell_at::<P::Shape>(i);
             let mut result = cell;
             result[P::Axis::REDUCED] = 0;
             if let (Some(acc), Some(x)) = (accs.cell(result), x.cell(cell)) {

@@ -1,7 +1,7 @@
 //! The second stage: the lanes of each warp.
 
 use super::partial::{AfterStage1, ThreadPartial, WarpPartial};
-use super::plan::{Plan, Schedule, Step};
+use super::plan::{Known, Plan, Schedule, Step};
 use super::problem::{Outputs, Plans, ReduceProblem, on_width};
 use crate::arch::{self, back_end, lanes};
 use crate::element::Value;
@@ -35,7 +35,8 @@ impl<P: ReduceProblem> BlockReduce2dSync<P> {
 
 /// Runs the levels of `plan` that lie inside a warp.
 #[inline]
-pub(super) fn reduce_in_warp<T, O: ReduceOp<T>>(plan: &Plan, acc: O::Acc, op: O) -> O::Acc {
+pub(super) fn reduce_in_warp<'a, T, O: ReduceOp<T>>(known: impl Known<'a, Plan>, acc: O::Acc, op: O) -> O::Acc {
+    let plan = known();
     if plan.in_warp.levels == 0 {
         return acc;
     }
@@ -49,13 +50,13 @@ pub(super) fn reduce_in_warp<T, O: ReduceOp<T>>(plan: &Plan, acc: O::Acc, op: O)
     };
     // A mask that differs between lanes costs NVIDIA a `match` and a second, slow copy of the code.
     let members = Members { named: if plan.warps_stay_together { warp } else { needed }, needed };
-    op.across(acc, Lanes { schedule: &plan.in_warp, rank, members, staged: plan.partials > 1 })
+    op.across(acc, Lanes { schedule: move || &known().in_warp, rank, members, staged: plan.partials > 1 })
 }
 
 /// One lane's view of the lanes that it reduces with.
 #[derive(Clone, Copy)]
-pub(super) struct Lanes<'a> {
-    pub schedule: &'a Schedule,
+pub(super) struct Lanes<S> {
+    pub schedule: S,
     pub rank: u32,
     /// The lanes that must run each shuffle together with this one.
     pub members: Members,
@@ -63,7 +64,7 @@ pub(super) struct Lanes<'a> {
     pub staged: bool,
 }
 
-impl Lanes<'_> {
+impl<'a, S: Known<'a, Schedule>> Lanes<S> {
     #[inline]
     fn level<A: Value>(
         self,
@@ -72,13 +73,13 @@ impl Lanes<'_> {
         commutative: bool,
         combine: &impl Fn(A, A) -> A,
     ) -> A {
-        let Schedule { size, idle_ranks, place, .. } = self.schedule;
+        let Schedule { size, idle_ranks, place, .. } = (self.schedule)();
         let own = self.rank >> level << level;
         let other = own ^ 1 << level;
         let all_paired = size.is_multiple_of(2 << level) && (!idle_ranks || size.is_power_of_two());
         let has_other = all_paired || other < *size;
 
-        let received = match self.schedule.steps[level as usize] {
+        let received = match (self.schedule)().steps[level as usize] {
             Step::Xor { mask, settled } => lanes::xor(acc, mask, settled, self.members),
             Step::Gather => {
                 let first = back_end::thread_id() - place.apply(self.rank);
@@ -122,7 +123,7 @@ impl Lanes<'_> {
     }
 }
 
-impl LaneGroup for Lanes<'_> {
+impl<'a, S: Known<'a, Schedule>> LaneGroup for Lanes<S> {
     #[inline]
     fn for_every_lane(self) -> Self {
         Lanes { staged: false, ..self }
@@ -130,9 +131,9 @@ impl LaneGroup for Lanes<'_> {
 
     #[inline]
     fn tree<A: Value>(self, mut acc: A, commutative: bool, combine: impl Fn(A, A) -> A) -> A {
-        let whole_wave = !lanes::is_nvidia() && self.schedule.is_whole_wave();
+        let whole_wave = !lanes::is_nvidia() && (self.schedule)().is_whole_wave();
         seq_macro::seq!(LEVEL in 0..6 {
-            if LEVEL == self.schedule.levels {
+            if LEVEL == (self.schedule)().levels {
                 return acc;
             }
             if whole_wave && matches!(LEVEL, 4) {
@@ -145,15 +146,15 @@ impl LaneGroup for Lanes<'_> {
 
     #[inline]
     fn redux(self, operation: Redux, word: u32) -> Option<u32> {
-        if self.schedule.covers_warp { lanes::redux(operation, word, self.members) } else { None }
+        if (self.schedule)().covers_warp { lanes::redux(operation, word, self.members) } else { None }
     }
 
     #[inline]
     fn favours_words(self) -> bool {
         if lanes::is_nvidia() {
-            self.schedule.covers_warp && back_end::target().has_redux()
+            (self.schedule)().covers_warp && back_end::target().has_redux()
         } else {
-            self.schedule.levels > 1
+            (self.schedule)().levels > 1
         }
     }
 }

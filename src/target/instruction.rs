@@ -105,7 +105,7 @@ impl Target {
 
     #[inline]
     pub(crate) const fn is_rdna(self) -> bool {
-        !self.is_nvidia() && self.lanes() == 32
+        self as u32 >= 0x1000
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! How much a view's type knows about its memory. What the type knows, the launcher checks once,
 //! and the kernel never does.
 
-use crate::Sealed;
+use crate::sealed::Sealed;
 
 /// The shape of a view, in elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

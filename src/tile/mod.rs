@@ -9,6 +9,7 @@ mod window;
 
 pub use layout::{Aligned, Fixed, Layout, PerBlock, Strided};
 pub(crate) use layout::{Demand, Frame};
+pub(crate) use registers::cell_at;
 pub use registers::{Tile, Whole};
 pub use shared::{AtLaunch, Overlay, Shared, SharedIndex, SharedShape, SharedSlice};
 pub use view::{Access, Aliased, Atomic, Position, ReadOnly, ReadWrite, View, ViewMut};

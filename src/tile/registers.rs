@@ -1,6 +1,6 @@
 //! A tile, spread over the registers of a block's threads.
 
-use crate::Sealed;
+use crate::sealed::Sealed;
 use crate::arch;
 use crate::distribution::{Axis, Distribution, Of, Reduced};
 use crate::element::{Element, Index, Indexed, Quantized};
@@ -32,10 +32,10 @@ impl<T: Copy, D: Distribution> Clone for Tile<T, D> {
     }
 }
 
-/// Calls `body` with each `[row, column]` of a thread's buffer, in row-major order.
+/// The `[row, column]` of cell `number` of a thread's buffer, in row-major order.
 #[inline]
-fn each_cell<D: Distribution>(mut body: impl FnMut([usize; 2])) {
-    unroll::<Of<D>>(|i| body([i / D::Cols::USIZE, i % D::Cols::USIZE]));
+pub(crate) fn cell_at<D: Distribution>(number: usize) -> [usize; 2] {
+    [number / D::Cols::USIZE, number % D::Cols::USIZE]
 }
 
 /// From a place in this thread's buffer to the position in the tile.
@@ -72,9 +72,9 @@ impl<T: Copy, D: Distribution> Tile<T, D> {
         // `GenericArray::generate` is a loop, which would keep the buffer in memory.
         let mut cells = MaybeUninit::<Buffer<T, D>>::uninit();
         let first = cells.as_mut_ptr().cast::<Option<T>>();
-        each_cell::<D>(|[row, col]| {
+        unroll::<Of<D>>(|i| {
             // SAFETY: a `GenericArray` is laid out as an array, and the place is inside it.
-            unsafe { first.add(row * D::Cols::USIZE + col).write(cell([row, col])) }
+            unsafe { first.add(i).write(cell(cell_at::<D>(i))) }
         });
         // SAFETY: every cell was written.
         Tile { cells: unsafe { cells.assume_init() } }
@@ -93,7 +93,11 @@ impl<T: Copy, D: Distribution> Tile<T, D> {
     /// Calls `body` with each unmasked element and its place in the buffer.
     #[inline]
     pub(crate) fn each_cell(&self, mut body: impl FnMut(T, [usize; 2])) {
-        each_cell::<D>(|cell| self.cell(cell).map_or((), |x| body(x, cell)));
+        unroll::<Of<D>>(|i| {
+            if let Some(x) = self.cell(cell_at::<D>(i)) {
+                body(x, cell_at::<D>(i));
+            }
+        });
     }
 
     /// `value` everywhere.
@@ -201,8 +205,7 @@ impl<T: Copy, D: Distribution> Tile<T, D> {
                 "each thread holds another number of elements than this array"
             )
         };
-        let place = const { &D::ENCODING.register_map() }.apply(register as u32) as usize;
-        [place / D::Cols::USIZE, place % D::Cols::USIZE]
+        cell_at::<D>(const { &D::ENCODING.register_map() }.apply(register as u32) as usize)
     }
 
     /// A tile from this thread's registers, in the order that the encoding gives them.

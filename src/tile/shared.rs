@@ -3,7 +3,7 @@
 use super::hazard::{ANY, Hazards, Key, NONE, mix};
 use super::window::Window;
 use super::{Tile, Whole};
-use crate::Sealed;
+use crate::sealed::Sealed;
 use crate::arch::memory::Pointer;
 use crate::arch::{self, mark};
 use crate::distribution::{Distribution, Of};

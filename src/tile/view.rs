@@ -3,7 +3,7 @@
 use super::layout::{Aligned, Demand, Frame, Layout, Strided};
 use super::window::Window;
 use super::{Tile, Whole};
-use crate::Sealed;
+use crate::sealed::Sealed;
 use crate::arch::memory::Pointer;
 use crate::arch::{self, back_end, mark};
 use crate::distribution::{Distribution, Of};

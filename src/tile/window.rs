@@ -1,6 +1,6 @@
 //! Moves a tile between registers and a rectangle of memory, 16 bytes at a time where it can.
 
-use super::Tile;
+use super::registers::{Tile, cell_at};
 use crate::arch::memory::{Pointer, pack, unpack};
 use crate::arch::{self, back_end};
 use crate::distribution::{Distribution, Of};
@@ -8,7 +8,7 @@ use crate::element::Value;
 use crate::meta::{Extents, unroll};
 use crate::target::instruction::Chunk;
 use core::marker::PhantomData;
-use typenum::Unsigned;
+
 
 /// The number of elements in each access to a tile of `T` in `D`, when alignment allows.
 struct Run<T, D>(PhantomData<(T, D)>);
@@ -97,8 +97,7 @@ impl<T: Value> Window<T> {
     #[inline]
     fn each_run<D: Distribution>(mut body: impl FnMut([usize; 2])) {
         unroll::<Runs<T, D>>(|number| {
-            let first = number * Run::<T, D>::COUNT;
-            body([first / D::Cols::USIZE, first % D::Cols::USIZE]);
+            body(cell_at::<D>(number * Run::<T, D>::COUNT));
         });
     }
 

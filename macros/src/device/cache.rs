@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 /// Part of every path, so that a release with another layout never reads this one's files.
 const FORMAT: &str = "v1";
 
-/// Entries and left-over work directories are deleted this long after they were written.
+/// Entries, libraries and left-over work directories are deleted this long after they were written.
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 pub struct Image {
@@ -59,30 +59,48 @@ impl Cache {
         Entry(self.0.join("images").join(key(parts)))
     }
 
+    /// A directory for one build. Whatever has grown old goes first.
     pub fn work_directory(&self) -> Result<tempfile::TempDir> {
         let images = self.0.join("images");
-        for entry in images.read_dir()?.flatten() {
-            let age = entry
-                .metadata()
-                .and_then(|file| file.modified())
-                .ok()
-                .and_then(|time| time.elapsed().ok());
-            if age.is_some_and(|age| age > MAX_AGE) {
-                // Another build may have been quicker.
-                let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
-            }
+        // Failures do not matter here: another build may have been quicker, and the next tries again.
+        for entry in images.read_dir()?.flatten().filter(|entry| is_old(&entry.path())) {
+            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+        }
+        for entry in self.0.read_dir()?.flatten() {
+            let _ = self.retire_if_old(&entry.path());
         }
         Ok(tempfile::tempdir_in(images)?)
+    }
+
+    /// Removes a vendor's libraries, unless a build is using them. They leave by a rename, so that
+    /// no build finds half of them.
+    fn retire_if_old(&self, libraries: &Path) -> Result<()> {
+        if is_old(&libraries.join("sysroot")) {
+            let lock = lock_file(libraries)?;
+            lock.try_lock()?;
+            let bin = tempfile::tempdir_in(self.0.join("images"))?;
+            fs::rename(libraries, bin.path().join("libraries"))?;
+        }
+        Ok(())
     }
 
     /// A directory that is this process's alone until the returned file is dropped, or it dies.
     pub fn lock(&self, name: &str) -> Result<(PathBuf, File)> {
         let directory = self.0.join(name);
-        fs::create_dir_all(&directory)?;
-        let lock = File::create(directory.join("lock"))?;
+        let lock = lock_file(&directory)?;
         lock.lock()?;
+        fs::create_dir_all(&directory)?;
         Ok((directory, lock))
     }
+}
+
+fn lock_file(directory: &Path) -> std::io::Result<File> {
+    File::create(directory.with_extension("lock"))
+}
+
+fn is_old(path: &Path) -> bool {
+    let written = path.metadata().and_then(|file| file.modified());
+    written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MAX_AGE))
 }
 
 fn hash_file(path: &Path) -> Option<[u8; 32]> {

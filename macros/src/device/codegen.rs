@@ -2,7 +2,8 @@
 
 use super::Result;
 use super::cache::Image;
-use super::entry::{self, Call};
+use super::entry;
+use super::text::{Call, change_lines};
 use super::toolchain::{Toolchain, run};
 use super::vendor::Vendor;
 use crate::targets::Target;
@@ -23,9 +24,7 @@ pub fn image(
     let file = |extension: &str| work.join(format!("{}.{extension}", target.name()));
     let cpu = format!("-mcpu={}", target.name());
 
-    let code =
-        u32::from_str_radix(target.name().trim_start_matches(['s', 'm', '_', 'g', 'f', 'x']), 16)?;
-    fs::write(file("in.ll"), entry::for_target(entries, code))?;
+    fs::write(file("in.ll"), change_lines(entries, |line| entry::target_constant(line, target)))?;
 
     let mut opt = tools.llvm("opt");
     opt.args([&cpu, CODE_OBJECT_VERSION, "-passes=default<O3>,strip", "-S"]);

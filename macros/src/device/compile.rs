@@ -1,18 +1,15 @@
-//! Compiles the module, and inlines everything into its kernels.
+//! Compiles the module to unoptimised LLVM text.
 
 use super::libraries::Libraries;
 use super::project::{DevicePackage, Project};
 use super::toolchain::{self, Toolchain};
 use super::vendor::Vendor;
-use super::{Failure, Result, stack};
-use crate::expand::ENTRY_PREFIX;
+use super::{Failure, Result};
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel, DiagnosticSpan};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-const TIDY: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
-
-/// Gives the directory that holds the module's bitcode.
+/// Gives the file that holds the text.
 pub fn module(
     tools: &Toolchain,
     project: &Project,
@@ -36,7 +33,8 @@ pub fn module(
         "--crate-type=staticlib",
         "-Clto=fat",
         "-Ccodegen-units=1",
-        "--emit=llvm-bc",
+        "--emit=llvm-ir",
+"-Zfewer-names",
         "--error-format=json",
     ]);
     rustc.args([joined("--sysroot=", &libraries.sysroot), joined("--out-dir=", &directory)]);
@@ -56,76 +54,7 @@ pub fn module(
     if !output.status.success() {
         return Err(first_error(&String::from_utf8_lossy(&output.stderr)));
     }
-
-    Ok(directory)
-}
-
-/// Gives the module as LLVM text.
-pub fn inline(tools: &Toolchain, vendor: Vendor, directory: &Path) -> Result<String> {
-    let [compiled, marked, shim, linked, folded] =
-        ["kernels.bc", "marked.ll", "shim.ll", "linked.bc", "folded.bc"]
-            .map(|name| directory.join(name));
-    let opt = |passes: &str| {
-        let mut opt = tools.llvm("opt");
-        opt.args([
-            "-disable-verify",
-            &format!("-passes={passes}"),
-            &format!("-internalize-public-api-list={ENTRY_PREFIX}*"),
-        ]);
-        opt
-    };
-
-    // Every function is made convergent before any pass can copy a call.
-    let text = toolchain::run(
-        opt("internalize,globaldce,forceattrs")
-            .args(["-force-attribute=convergent", "-S"])
-            .arg(compiled),
-    )?;
-    // No pass takes `noinline` off a call, and a GPU needs everything inlined.
-    let inlinable = |line: &str| {
-        if line.starts_with("attributes ") {
-            line.replace(" noinline", "")
-        } else {
-            stack::flatten(line)
-        }
-    };
-    std::fs::write(&marked, each_line(&String::from_utf8(text)?, inlinable))?;
-    std::fs::write(&shim, vendor.shim())?;
-    let mut link = tools.llvm("llvm-link");
-    toolchain::run(
-        link.args([
-            "--disable-verify",
-            "--suppress-warnings",
-            "--only-needed",
-            "--internalize",
-            "-o",
-        ])
-        .args([&linked, &marked, &shim]),
-    )?;
-
-    // Inlining from the leaves up copies a body once for each level above it. So the first round takes
-    // only what is small once its constants are known (200 instructions): plans fold, and drop their
-    // dead steps, before the second round expands the rest.
-    let mut first = opt(&format!(
-        "function(sroa,early-cse,simplifycfg),cgscc(devirt<4>(inline,{TIDY})),globaldce"
-    ));
-    toolchain::run(
-        first
-            .args(["-inline-instr-cost=500", "-inline-threshold=100000", "-o"])
-            .args([&folded, &linked]),
-    )?;
-    // Each pass frees one level of closures that refer to closures.
-    let promote = ["function(sroa,early-cse)"; 3].join(",");
-    let mut second = opt(&format!(
-        "forceattrs,module-inline,globaldce,{promote},{TIDY},cgscc(inline,{TIDY}),globaldce,strip"
-    ));
-    second.args(["-force-attribute=alwaysinline", "-inline-threshold=100000000", "-S"]);
-    let inlined = String::from_utf8(toolchain::run(second.arg(folded))?)?;
-    Ok(if vendor == Vendor::Amd { each_line(&inlined, stack::restore) } else { inlined })
-}
-
-fn each_line(text: &str, change: impl Fn(&str) -> String) -> String {
-    text.lines().map(|line| change(line) + "\n").collect()
+    Ok(directory.join("kernels.ll"))
 }
 
 /// The offset in the module's text of a span, or of the macro call that it came from.

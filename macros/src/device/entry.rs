@@ -5,29 +5,11 @@
 //! size, or into an access to the thread's own variable.
 
 use super::Result;
+use super::text::Call;
 use super::vendor::Vendor;
 use crate::expand::ENTRY_PREFIX;
+use crate::targets::Target;
 use std::collections::BTreeMap;
-
-/// A line of LLVM text that calls `@tilefold_NAME` with at most one argument.
-pub struct Call<'a> {
-    /// Empty, or such as `  %5 = `.
-    assignment: &'a str,
-    pub name: &'a str,
-    pub argument: &'a str,
-}
-
-impl Call<'_> {
-    pub fn parse(line: &str) -> Option<Call<'_>> {
-        let (before, after) =
-            line.split_once(" @tilefold_").filter(|(before, _)| before.contains("call "))?;
-        let (name, arguments) = after.split_once('(')?;
-        let assignment = before.find(" = ").map_or("", |at| &before[..at + 3]);
-        // Attributes such as `range(..)` may come before the argument, but none after it.
-        let argument = arguments[..arguments.rfind(')')?].rsplit(' ').next()?;
-        Some(Call { assignment, name, argument })
-    }
-}
 
 pub fn rewrite(module: &str, vendor: Vendor) -> Result<String> {
     let mut rewritten = String::with_capacity(module.len());
@@ -56,15 +38,11 @@ pub fn rewrite(module: &str, vendor: Vendor) -> Result<String> {
     Ok(rewritten)
 }
 
-/// Gives the entry points their target, by the number that the library knows it by.
-pub fn for_target(entries: &str, code: u32) -> String {
-    let specialise = |line: &str| match Call::parse(line) {
-        Some(Call { assignment, name: "constant_target", .. }) => {
-            format!("{assignment}add i32 {code}, 0\n")
-        }
-        _ => format!("{line}\n"),
-    };
-    entries.lines().map(specialise).collect()
+/// What takes the place of a line that asks for the target: the number that the library knows it by.
+pub fn target_constant(line: &str, target: Target) -> Option<String> {
+    let Call { assignment, .. } = Call::parse(line).filter(|call| call.name == "constant_target")?;
+    let digits = target.name().trim_start_matches(['s', 'm', '_', 'g', 'f', 'x']);
+    Some(format!("{assignment}add i32 u0x{digits}, 0"))
 }
 
 fn kernel(name: &str, body: &[&str], vendor: Vendor) -> Result<String> {

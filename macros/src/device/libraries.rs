@@ -41,23 +41,18 @@ pub fn build(
     );
     let (directory, lock) = cache.lock(&name)?;
     let sysroot = directory.join("sysroot");
-    if !sysroot.is_dir() {
-        let unfinished = directory.join("sysroot.unfinished");
-        build_core(tools, &unfinished, vendor)?;
-        fs::rename(unfinished, &sysroot)?;
-    }
+    create_once(&sysroot, |sysroot| build_core(tools, sysroot, vendor))?;
 
-    let root =
-        directory.join(cache::key(&[&package.manifest, package.lock.as_deref().unwrap_or("")]));
-    fs::create_dir_all(&root)?;
-    fs::write(root.join("Cargo.toml"), &package.manifest)?;
-    // Rewriting this makes cargo list this package's sources afresh, whichever came before it.
-    fs::write(root.join("lib.rs"), "#![no_std]")?;
+    // Packages share the target directory, where cargo tells them apart by their names alone.
+    let name = format!("device_{}", cache::key(&[&package.manifest, package.lock.as_deref().unwrap_or("")]));
+    let root = directory.join(&name);
+    create_once(&root, |root| {
+        fs::write(root.join("Cargo.toml"), format!("package.name = \"{name}\"\n{}", package.manifest))?;
+        fs::write(root.join("lib.rs"), "#![no_std]")?;
+        Ok(package.lock.iter().try_for_each(|lock| fs::write(root.join("Cargo.lock"), lock))?)
+    })?;
     let mut cargo = toolchain::cargo();
-    if let Some(lock) = &package.lock {
-        fs::write(root.join("Cargo.lock"), lock)?;
-        cargo.arg("--offline");
-    }
+    cargo.args(package.lock.as_ref().map(|_| "--offline"));
     // Its own target and build directories: the outer cargo holds the lock on the user's.
     let target = directory.join("target");
     let flags = format!("{}\x1f--sysroot={}", vendor.rustc_flags().join("\x1f"), sysroot.display());
@@ -100,7 +95,7 @@ pub fn build(
     };
     let direct = package.crates.iter().map(library).collect::<Result<_>>()?;
 
-    let mut inputs = listed_sources(&fs::read_to_string(built.join("libtilefold_device.d"))?);
+    let mut inputs = listed_sources(&fs::read_to_string(built.join(format!("lib{name}.d")))?);
     let by_path = artifacts.iter().filter(|artifact| artifact.package_id.repr.starts_with("path+"));
     inputs.extend(by_path.map(|artifact| artifact.manifest_path.clone().into()));
     inputs.retain(|input| !input.starts_with(&directory) && input.is_file());
@@ -111,6 +106,17 @@ pub fn build(
         inputs,
         _lock: lock,
     })
+}
+
+/// Makes a directory, unless it is there. It appears whole or not at all.
+fn create_once(directory: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    if !directory.is_dir() {
+        let unfinished = directory.with_extension("unfinished");
+        fs::create_dir_all(&unfinished)?;
+        fill(&unfinished)?;
+        fs::rename(unfinished, directory)?;
+    }
+    Ok(())
 }
 
 /// `compiler_builtins` stays empty: what LLVM cannot expand in place is reported as undefined.

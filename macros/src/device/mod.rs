@@ -3,7 +3,8 @@
 //! | step | runs | gives |
 //! |---|---|---|
 //! | `libraries` | once for each vendor, shared by all projects | `core`, tilefold and the user's crates, as unoptimised bitcode |
-//! | `compile` | once for each vendor | the module's kernels, each inlined into one function |
+//! | `compile` | once for each vendor | the module, unoptimised |
+//! | `inline` | once for each vendor | its kernels, each inlined into one function |
 //! | `entry` | once for each vendor | those functions as GPU entry points |
 //! | `codegen` | once for each target | PTX, or an AMD code object |
 //!
@@ -13,10 +14,13 @@ mod cache;
 mod codegen;
 mod compile;
 mod entry;
+mod inline;
 mod libraries;
+mod padding;
 mod project;
 mod source;
 mod stack;
+mod text;
 mod toolchain;
 mod vendor;
 
@@ -118,10 +122,10 @@ fn cached_or_built(request: &Request, text: &str, roots: &[String]) -> Result<Bu
     vendors.dedup();
     let compiled = in_parallel(&vendors, |&vendor| {
         let libraries = libraries::build(&cache, &tools, &package, vendor)?;
-        let directory = compile::module(&tools, &project, &package, &libraries, vendor, &file)?;
+        let compiled = compile::module(&tools, &project, &package, &libraries, vendor, &file)?;
         // Other builds need not wait for the rest.
         let inputs = libraries.release();
-        let inlined = compile::inline(&tools, vendor, &directory)?;
+        let inlined = inline::kernels(&tools, vendor, targets, &compiled)?;
         Ok((vendor, entry::rewrite(&inlined, vendor)?, inputs))
     })?;
     let images = in_parallel(targets, |&target| {

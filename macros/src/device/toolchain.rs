@@ -10,7 +10,7 @@ const SYSROOT: &str = env!("TILEFOLD_RUSTC_SYSROOT");
 pub const RUSTC_VERSION: &str = env!("TILEFOLD_RUSTC_VERSION");
 
 pub struct Toolchain {
-    /// The directory with `opt`, `llc` and `llvm-link`.
+    /// The directory with `opt` and `llc`.
     llvm: PathBuf,
     pub core_source: PathBuf,
 }
@@ -129,11 +129,10 @@ impl Toolchain {
     }
 }
 
-/// The cargo that is running the host's build, with no wrapper around rustc.
+/// The cargo that is running the host's build.
 pub fn cargo() -> Command {
     let mut cargo = command(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.env("RUSTC", executable(&Path::new(SYSROOT).join("bin"), "rustc"));
-    cargo.env("RUSTC_WRAPPER", "").env("RUSTC_WORKSPACE_WRAPPER", "");
     cargo
 }
 

@@ -1,8 +1,7 @@
 ; AMD's primitives. Each `switch` is on a constant, and gives an instruction its immediate operand.
 
 ; A block's shared memory, whose size is given at launch. There is no other, so it starts at zero.
-@tilefold_shared = external addrspace(3) global [0 x i8], align 16, !absolute_symbol !0
-!0 = !{i32 0, i32 1}
+@tilefold_shared = external addrspace(3) global [0 x i8], align 16, !absolute_symbol !{i32 0, i32 1}
 
 define i32 @tilefold_thread_id() alwaysinline {
   %result = call i32 @llvm.amdgcn.workitem.id.x()

@@ -6,15 +6,7 @@ define ptr @tilefold_shared_base() alwaysinline {
 
 ; Constants that are filled in later. Declared like this, repeated tests of them already merge.
 declare i32 @tilefold_constant_target() speculatable memory(none) nounwind willreturn
-define i32 @tilefold_target() alwaysinline {
-  %result = call i32 @tilefold_constant_target()
-  ret i32 %result
-}
 declare i32 @tilefold_constant_threads() speculatable memory(none) nounwind willreturn
-define i32 @tilefold_block_threads() alwaysinline {
-  %result = call i32 @tilefold_constant_threads()
-  ret i32 %result
-}
 
 ; One vector access each.
 define void @tilefold_copy_8(ptr %into, ptr %from) alwaysinline {

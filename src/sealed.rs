@@ -1,0 +1,3 @@
+//! Keeps traits closed to other crates.
+
+pub trait Sealed {}
