@@ -1,7 +1,8 @@
 //! Compile-time generic GPU kernels, built around reductions.
 //!
 //! A kernel is plain generic Rust in a [`kernels`] module. It compiles to PTX and to AMD code objects,
-//! runs on the CPU in a checking simulator, and gives the same bits on all three.
+//! and runs on the CPU in a checking simulator. Reductions combine in one order on all three, so only
+//! the approximate functions of [`math`] give different bits.
 //!
 //! ```
 //! #[tilefold::kernels(targets(sm_90, gfx942))]
@@ -44,10 +45,11 @@ extern crate self as tilefold;
 pub mod arch;
 pub mod distribution;
 pub mod element;
+
 mod kernel;
-mod math;
-pub mod maths;
+pub mod math;
 pub mod meta;
+mod numeric;
 pub mod op;
 pub mod ops;
 pub mod prelude;
@@ -100,8 +102,6 @@ pub use target::Target;
 #[cfg(not(tilefold_device))]
 pub use tilefold_macros::kernels;
 
-
-
 // Defines `__images!`, which tells the device build where this very source is.
 #[cfg(not(tilefold_device))]
 tilefold_macros::define_images_macro!();
@@ -109,14 +109,19 @@ tilefold_macros::define_images_macro!();
 /// What the macros' output uses. It is not part of the API, and changes without notice.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::distribution::buffer_len;
+    pub use crate::distribution::encoding::buffer_len;
     pub use crate::kernel::{
         Described, Receiver, Signature, check_distribution, check_signature, describe,
     };
-    pub use crate::meta::refuse;
+    pub use crate::meta::message::refuse;
     pub use paste::paste;
     #[cfg(not(tilefold_device))]
-    pub use {crate::runtime::Passed, tilefold_macros::build_images};
+    pub use {crate::runtime::argument::Passed, tilefold_macros::build_images};
+
+    /// The bodies of the ready-made kernels, which `operations!` instantiates in the user's crate.
+    pub mod ops {
+        pub use crate::ops::kernels::*;
+    }
 }
 
 /// Compiles and runs the manual's examples.

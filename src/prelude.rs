@@ -11,7 +11,7 @@ pub use crate::distribution::{
 pub use crate::element::{
     Element, Float, Indexed, Number, Quantized, Real, Value, bf16, f8e4m3, f16,
 };
-pub use crate::maths::{exp, exp2, fma, ln, round_even, rsqrt, sqrt};
+pub use crate::math::{exp, exp2, fma, ln, round_even, rsqrt, sqrt};
 pub use crate::meta::{Extents, S, static_for, static_ford};
 pub use crate::op::*;
 pub use crate::reduce::{

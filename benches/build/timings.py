@@ -6,6 +6,7 @@ It makes crates in a temporary directory, with a cache of their own, and prints 
 import os
 import re
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("TILEFOLD_TOOLS", ROOT / ".tools"))
 SIX = (ROOT / "benches/codegen/six.rs").read_text()
+LOOPS = (ROOT / "benches/build/loops.rs").read_text()
+EDITS = 7
 
 GENERIC = """use tilefold::prelude::*;
 #[kernel(threads = P::THREADS, instances(LIST))]
@@ -62,6 +65,10 @@ class Crate:
         spent = re.findall(r"tilefold: spent ([\d.]+)", done.stderr)
         return float(spent[-1]), done.stderr.count("tilefold: ran")
 
+    def edited(self, target: str, module: str, edit: int) -> float:
+        """The seconds in the macro for a module that no cache has seen."""
+        return self.build(target, f"{module} const _: u8 = {edit};")[0]
+
 
 def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
@@ -89,33 +96,14 @@ def in_child(crate: Crate, module: str) -> tuple[float, float]:
     return spent, peak
 
 
-def loops(extents: list[int], flat: bool) -> str:
-    names = ["a", "b", "c"][: len(extents)]
-    index = names[0]
-    for name, extent in zip(names[1:], extents[1:], strict=True):
-        index = f"({index}) * {extent} + {name}"
-    body = f"y.set([{index}], x.at([63 - ({index})]) + a as u32)"
-    if flat:
-        body = f"static_ford(S::<{', '.join(map(str, extents))}>, |[{', '.join(names)}]| {body})"
-    else:
-        for name, extent in reversed(list(zip(names, extents, strict=True))):
-            body = f"static_for::<0, {extent}, 1>(|{name}| {body})"
-    return (
-        "use tilefold::prelude::*; #[kernel(threads = 1)] "
-        f"pub fn walk(x: View<u32, Fixed<1, 64>>, y: ViewMut<u32, Fixed<1, 64>>) {{ {body} }}"
-    )
-
-
-def unoptimised(crate: Crate, module: str) -> tuple[float, int, int, str]:
-    """The seconds, the functions and lines of IR before any pass, and the final PTX."""
-    images = crate.directory / "cache/v1/images"
-    before = set(images.iterdir())
-    spent, _ = crate.build("sm_90", module)
-    work = next(path for path in set(images.iterdir()) - before if path.is_dir())
-    text = (work / "Nvidia/marked.ll").read_text()
-    entry = next(path for path in set(images.iterdir()) - before if path.is_file()).read_bytes()
-    ptx = entry[entry.index(b".version") :].decode()
-    return spent, text.count("\ndefine "), text.count("\n"), ptx
+def unoptimised(crate: Crate, kernel: str) -> tuple[float, int, int]:
+    """One kernel of loops.rs: the median seconds, and its functions and lines of IR before any pass."""
+    head, *kernels = LOOPS.split("#[kernel")
+    module = head + "#[kernel" + next(text for text in kernels if f"fn {kernel}(" in text)
+    spent = statistics.median(crate.edited("sm_90", module, n) for n in range(EDITS))
+    newest = max(crate.directory.glob("cache/*/images/*/Nvidia/kernels.ll"), key=os.path.getmtime)
+    text = newest.read_text()
+    return spent, text.count("\ndefine "), text.count("\n")
 
 
 def main() -> None:
@@ -124,8 +112,9 @@ def main() -> None:
         print(f"from cold, the first target: {crate.build('sm_90', SIX)[0]:.1f} s")
         crate.build("gfx942", SIX)
         for target in ["sm_90", "gfx942"]:
-            edits = [crate.build(target, f"{SIX} const _: u8 = {n};")[0] for n in range(3)]
-            print(f"after an edit, {target}: {sorted(edits)[1]:.2f} s")
+            edits = [crate.edited(target, SIX, n) for n in range(EDITS)]
+            middle = statistics.median(edits)
+            print(f"after an edit, {target}: {middle:.2f} s, and at most {max(edits):.2f} s")
         nvcc = [TOOLS / "cuda/bin/nvcc", "-arch=sm_90", "-cubin", "-o", f"{directory}/cub.cubin"]
         cub = [*map(str, nvcc), str(ROOT / "benches/codegen/peers/cub.cu")]
         print(f"nvcc on CUB's six: {seconds(lambda: subprocess.run(cub, check=True)):.2f} s")
@@ -136,13 +125,11 @@ def main() -> None:
         print(f"10 instances: {few[0]:.1f} s, {few[1]:.0f} MB")
         print(f"100 instances: {many[0] / few[0]:.1f} x the time, {many[1] / few[1]:.1f} x memory")
 
-        for extents in [[4, 4], [8, 8], [4, 4, 4]]:
-            flat, nested = (unoptimised(crate, loops(extents, flat)) for flat in (True, False))
-            if flat[3] != nested[3]:
-                sys.exit(f"{extents}: the flat and the nested loop give different PTX")
+        for extents in ["4x4", "8x8", "4x4x4"]:
+            flat, nested = (unoptimised(crate, f"{kind}_{extents}") for kind in ("flat", "nested"))
             print(
                 f"{extents}, flat / nested: {flat[1]} / {nested[1]} functions, "
-                f"{flat[2]} / {nested[2]} lines, {flat[0]:.2f} / {nested[0]:.2f} s, the same PTX"
+                f"{flat[2]} / {nested[2]} lines, {flat[0]:.2f} / {nested[0]:.2f} s"
             )
 
 

@@ -5,7 +5,15 @@ use crate::{Board, SIX};
 use std::collections::BTreeMap;
 use tilefold::Target;
 
-const COLOURS: [&str; 5] = ["#1b5fae", "#8a8f98", "#e0a030", "#6aa56e", "#b07cc6"];
+/// A library has one colour in both panels, by the start of its name.
+const COLOURS: [(&str, &str); 5] = [
+    ("tilefold", "#1b5fae"),
+    ("Triton", "#e0a030"),
+    ("CUB", "#6aa56e"),
+    ("rocPRIM", "#c8604f"),
+    ("ck_tile", "#b07cc6"),
+];
+const OTHER: &str = "#8a8f98";
 const PANEL: usize = 230;
 const TALLEST: usize = 150;
 
@@ -30,7 +38,8 @@ pub fn draw(boards: &BTreeMap<Target, Board>, peers: &[Peer]) -> String {
             top + 20
         );
         for (place, (name, sizes)) in series.iter().enumerate() {
-            let (colour, legend) = (COLOURS[place], 260 + 105 * place);
+            let known = COLOURS.iter().find(|(library, _)| name.starts_with(library));
+            let (colour, legend) = (known.map_or(OTHER, |&(_, colour)| colour), 260 + 105 * place);
             svg += &format!(
                 "<rect x='{legend}' y='{}' width='11' height='11' fill='{colour}'/>",
                 top + 10

@@ -239,3 +239,13 @@ pub fn assert_lean(image: &Image) -> BTreeMap<String, Machine> {
     }
     kernels
 }
+
+/// [`assert_lean`] for ready-made operations, whose kernels for aligned input load 16 bytes at a time.
+pub fn assert_ready_made(image: &Image) -> BTreeMap<String, Machine> {
+    let kernels = assert_lean(image);
+    for (name, machine) in &kernels {
+        let is_narrow = ["_any", "_merge", "_compact"].iter().any(|kind| name.ends_with(kind));
+        assert!(is_narrow || machine.load_widths().contains(&16), "{name} on {}", image.target());
+    }
+    kernels
+}

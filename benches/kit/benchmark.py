@@ -87,7 +87,9 @@ class Bench:
                 result.missing[name] = f"{type(error).__name__}: {first_line}"
             else:
                 del result.missing[name]
-        result.seconds["copy"] = self.machine.seconds(lambda x, *_: (x.clone(),), sets)
+        # In a graph a clone is a memcpy node, which can be slower than a kernel that does the same.
+        copies: list[Call] = [lambda x, *_: (x.clone(),), lambda x, *_: (x.neg(),)]
+        result.seconds["copy"] = min(self.machine.seconds(copy, sets) for copy in copies)
         del result.missing["copy"]
 
 
@@ -98,6 +100,7 @@ def main() -> int:
     parser.add_argument("--out", type=Path, required=True, help="the folder for the results")
     parser.add_argument("--rehearse", action="store_true", help="small sizes, on the simulator")
     parser.add_argument("--only", default="", help="only the shapes whose name has this text")
+    parser.add_argument("--resume", type=int, default=0, help="keep this many shapes from --out")
     options = parser.parse_args()
 
     cases = [case for case in all_cases(small=options.rehearse) if options.only in str(case)]
@@ -114,12 +117,21 @@ def main() -> int:
     results = [report.Result(str(case), case.is_example) for case in cases]
     for case, result in zip(cases, results, strict=True):
         result.missing = dict.fromkeys([*bench.entrants(case), "copy"], "the run ended first")
-    for case, result in zip(cases, results, strict=True):
-        print(case, flush=True)
-        bench.measure(case, result)
+    if options.resume:
+        results[: options.resume] = report.read(options.out)[: options.resume]
+    write = partial(report.write, options.out, results, bench.setup, rehearsal=options.rehearse)
+    for place in range(options.resume, len(cases)):
+        print(cases[place], flush=True)
+        try:
+            bench.measure(cases[place], results[place])
+        except RuntimeError:
+            # A kernel's fault spoils the context for good, so a new process measures the rest.
+            traceback.print_exc()
+            write()
+            os.execv(sys.executable, [sys.executable, *sys.argv, f"--resume={place + 1}"])
         # After each shape, so that a run that is cut short leaves what it has.
-        table = report.write(options.out, results, bench.setup, rehearsal=options.rehearse)
-    print(table)
+        write()
+    print(write())
 
     excused = {"CUB"} if options.rehearse and bench.cub else set()
     return int(any(result.missing.keys() - excused for result in results))

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use cudarc::driver::CudaContext;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};
-use tilefold::ops::{Reduce, Reduction, RmsNorm, kernels::Shapes};
+use tilefold::ops::{Reduce, Reduction, RmsNorm};
 use tilefold::prelude::*;
 use tilefold::tile::Access;
 use tilefold::{Device, Tensor};
@@ -69,12 +69,12 @@ impl<'a> Call<'a> {
         Ok(vector.reshape(&[rows, row_bytes / T::BYTES])?)
     }
 
-    fn reduce<T: Shapes, R: Reduction<T>>(&self, op: &Reduce<T, R>, axis: isize) -> Result<()> {
+    fn reduce<T: Element, R: Reduction<T>>(&self, op: &Reduce<T, R>, axis: isize) -> Result<()> {
         let (x, workspace) = (self.matrix::<T, _>(0)?, self.vector::<u8, _>(2)?);
         Ok(op.over(x, &[axis]).workspace(workspace).run(self.vector::<R::Out, _>(1)?)?)
     }
 
-    fn rms_norm<T: Float + Shapes>(&self, op: &RmsNorm<T>) -> Result<()> {
+    fn rms_norm<T: Float>(&self, op: &RmsNorm<T>) -> Result<()> {
         let norm = op.with_epsilon(self.scalar.into()).weight(self.vector::<T, _>(1)?);
         Ok(norm.run(self.matrix::<T, _>(0)?, self.matrix::<T, _>(2)?)?)
     }

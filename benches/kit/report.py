@@ -4,7 +4,7 @@ import json
 import math
 import statistics
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from html import escape
 from pathlib import Path
 
@@ -160,3 +160,9 @@ def write(folder: Path, results: list[Result], setup: dict[str, str], *, rehears
     (folder / "benchmark.json").write_text(json.dumps(document, indent=1) + "\n")
     (folder / "benchmark.svg").write_text(plot(title, results))
     return text
+
+
+def read(folder: Path) -> list[Result]:
+    """The results that `write` left there."""
+    rows = json.loads((folder / "benchmark.json").read_text())["results"]
+    return [Result(**{part.name: row[part.name] for part in fields(Result)}) for row in rows]

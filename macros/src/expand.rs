@@ -220,8 +220,8 @@ impl<'a> Expansion<'a> {
             #alias
 
             #conditions
-            impl #tilefold::runtime::Instance for #of_type {
-                // SAFETY: the entry point and the images are made from this one signature.
+            // SAFETY: the launcher, the entry point and the images are made from this one signature.
+            unsafe impl #tilefold::runtime::Instance for #of_type {
                 const KERNEL: &'static #tilefold::runtime::Kernel =
                     &unsafe { #tilefold::runtime::Kernel::__new(#symbol, Self::__SIGNATURE, Self::__enter, __images) };
             }

@@ -22,7 +22,7 @@ pub fn kernels(attribute: TokenStream, item: TokenStream) -> TokenStream {
     // Whatever goes wrong, the rest is still expanded, so that one mistake gives one error.
     let mut errors = Vec::new();
     let mut module = parse::module(attribute.into(), item, &mut errors);
-    validate::module(&module, &mut errors);
+    validate::module(&mut module, &mut errors);
     place::barriers(&mut module, &mut errors);
     let expansion = expand::module(module, errors.is_empty());
     let errors = errors.into_iter().map(syn::Error::into_compile_error);

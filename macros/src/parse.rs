@@ -227,7 +227,5 @@ fn kernel(function: &mut ItemFn, errors: &mut Vec<Error>) -> Option<Kernel> {
     if instances.is_empty() && function.sig.generics.params.is_empty() {
         instances.push(Instance { name: own_name.clone(), named: false, arguments: None });
     }
-    let kernel = Kernel { function: function.clone(), threads, instances };
-    crate::validate::kernel(&kernel).map_err(|error| errors.push(error)).ok()?;
-    Some(kernel)
+    Some(Kernel { function: function.clone(), threads, instances })
 }

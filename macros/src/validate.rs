@@ -6,7 +6,7 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, Error, FnArg, ReturnType, Type};
 
 /// Refuses a function that cannot be a kernel.
-pub fn kernel(kernel: &Kernel) -> syn::Result<()> {
+fn kernel(kernel: &Kernel) -> syn::Result<()> {
     let signature = &kernel.function.sig;
     if let ReturnType::Type(_, output) = &signature.output {
         return Err(Error::new_spanned(
@@ -65,7 +65,9 @@ pub fn kernel(kernel: &Kernel) -> syn::Result<()> {
     Ok(())
 }
 
-pub fn module(module: &Module, errors: &mut Vec<Error>) {
+/// A function that cannot be a kernel stays a plain function.
+pub fn module(module: &mut Module, errors: &mut Vec<Error>) {
+    module.kernels.retain(|each| kernel(each).map_err(|error| errors.push(error)).is_ok());
     let mut symbols = HashSet::new();
     let unconditional =
         module.kernels.iter().filter(|kernel| !is_conditional(&kernel.function.attrs));
@@ -93,7 +95,7 @@ impl Search<'_> {
         if root == "std" || root == "alloc" {
             self.0.push(Error::new(
                 root.span(),
-                format!("a GPU has no `{root}`: use `core`, and `tilefold::maths` for floats"),
+                format!("a GPU has no `{root}`: use `core`, and `tilefold::math` for floats"),
             ));
         }
     }

@@ -21,6 +21,9 @@ unsafe extern "C" {
     pub(crate) safe fn argument_word(slot: u32) -> u32;
     #[link_name = "tilefold_argument_size"]
     pub(crate) safe fn argument_size(slot: u32) -> usize;
+    /// The same number. Unless it is a constant, nothing that is computed from it leaves a loop.
+    #[link_name = "tilefold_afresh"]
+    pub(crate) safe fn afresh(number: usize) -> usize;
     /// Says that the calling function is a kernel.
     #[link_name = "tilefold_kernel"]
     pub(crate) safe fn declare_kernel(threads: u32);
@@ -30,7 +33,7 @@ unsafe extern "C" {
 
     safe fn tilefold_argument_input(slot: u32) -> *mut u8;
     safe fn tilefold_argument_pointer(slot: u32) -> *mut u8;
-    
+
     safe fn tilefold_block_index(axis: u32) -> u32;
     safe fn tilefold_grid_size(axis: u32) -> u32;
 
@@ -61,8 +64,6 @@ unsafe extern "C" {
 /// Only the simulator needs source lines.
 #[inline]
 pub(crate) fn mark() {}
-
-
 
 #[inline]
 pub(crate) fn block_index() -> [usize; 3] {

@@ -8,6 +8,11 @@ pub(crate) use thread::{
     set_dirty_buffers, target, thread_id,
 };
 
+#[inline]
+pub(crate) fn afresh(number: usize) -> usize {
+    number
+}
+
 /// Shared addresses are offsets here.
 #[inline]
 pub(crate) fn shared_base() -> *mut u8 {

@@ -1,6 +1,5 @@
 //! The value that describes a distribution.
 
-use super::Maps;
 use super::radix::Radix;
 use crate::meta::{MAX_UNROLL, product};
 use crate::target::MAX_THREADS;
@@ -16,7 +15,7 @@ pub enum Factor {
     Row(usize),
     /// A factor of the columns.
     Col(usize),
-    /// A factor of [`Encoding::copies`].
+    /// A factor of [`Encoding::replicas`].
     Replica(usize),
 }
 
@@ -64,7 +63,7 @@ struct Digit {
 ///
 /// Each axis is a list of factors, the most significant first. Each factor is owned by the warp
 /// number or the lane number (ck_tile's P), or by a thread's registers (Y). A factor of
-/// [`copies`](Self::copies) belongs to no axis, so its threads hold the same elements (R).
+/// [`replicas`](Self::replicas) belongs to no axis, so its threads hold the same elements (R).
 ///
 /// The warp here is logical: thread `t` is lane `t % L` of warp `t / L`, where `L` is the product
 /// of the lane factors. `L` need not be the hardware's width, nor a power of two.
@@ -86,7 +85,7 @@ impl Encoding {
     }
 
     /// Adds factors that replicate the tile over threads.
-    pub const fn copies(self, factors: &[usize]) -> Encoding {
+    pub const fn replicas(self, factors: &[usize]) -> Encoding {
         self.with_factors(Role::Copy, factors)
     }
 
@@ -309,4 +308,19 @@ impl Encoding {
             copy: self.thread_map(!(row | col), true),
         }
     }
+}
+
+/// The length of a thread's buffer along `axis`; one for a wrong encoding, so that its type resolves.
+pub const fn buffer_len(encoding: &Encoding, axis: usize) -> usize {
+    if encoding.error().is_some() { 1 } else { encoding.per_thread()[axis] }
+}
+
+/// The maps that a thread needs at run time, ready to fold to shifts and masks.
+pub(crate) struct Maps {
+    /// From a thread to the row and the column of its first element.
+    pub origin: [Radix; 2],
+    /// From a row or a column of a thread's buffer to its distance from the first.
+    pub offset: [Radix; 2],
+    /// From a thread to its number among the threads that hold the same elements.
+    pub copy: Radix,
 }

@@ -24,20 +24,20 @@ where
         .registers(&[Col(0), Row(1), Col(2)]);
 }
 
-/// The `f32` accumulators of AMD's `v_mfma_f32_32x32x8f16`: `WAVES` waves of 64 lanes down, each with
+/// The `f32` accumulators of AMD's `v_mfma_f32_32x32x8f16`: `WARPS` waves of 64 lanes down, each with
 /// `TILES` fragments of 32 x 32 across.
 ///
 /// In a fragment, register `i` of lane `l` holds row `8 * (i / 4) + 4 * (l / 32) + i % 4` and column
 /// `l % 32`. A thread's registers go fragment by fragment.
-pub struct Mfma32x32<const WAVES: usize, const TILES: usize>;
+pub struct Mfma32x32<const WARPS: usize, const TILES: usize>;
 
-impl<const WAVES: usize, const TILES: usize> Distribution for Mfma32x32<WAVES, TILES>
+impl<const WARPS: usize, const TILES: usize> Distribution for Mfma32x32<WARPS, TILES>
 where
     Repeats<TILES, 1>: PerThread,
 {
     type Rows = U16;
     type Cols = <Repeats<TILES, 1> as PerThread>::Len;
-    const ENCODING: Encoding = Encoding::new(&[WAVES, 4, 2, 4], &[TILES, 32])
+    const ENCODING: Encoding = Encoding::new(&[WARPS, 4, 2, 4], &[TILES, 32])
         .warps(&[Row(0)])
         .lanes(&[Row(2), Col(1)])
         .registers(&[Col(0), Row(1), Row(3)]);

@@ -12,7 +12,7 @@
 //! [`Distribution`] is a type that carries one. [`Reduce2dShape`] spells the usual ones by their
 //! sizes.
 
-mod encoding;
+pub(crate) mod encoding;
 mod fragments;
 pub(crate) mod radix;
 mod reduced;
@@ -21,8 +21,8 @@ mod shape;
 mod table;
 mod threads;
 
-pub(crate) use encoding::Role;
 pub use encoding::{Encoding, Factor};
+pub(crate) use encoding::{Maps, Role};
 pub use fragments::{Mfma32x32, Mma16x8};
 pub use reduced::{Axis, PerColumn, PerRow, Reduced};
 pub use shape::{Reduce2dFactors, Reduce2dShape};
@@ -33,7 +33,6 @@ pub use threads::{ThreadAxes, X, Y, Z, thread_coordinates};
 use crate::meta::Extents;
 use core::marker::PhantomData;
 use generic_array::ArrayLength;
-use radix::Radix;
 use typenum::Unsigned;
 
 /// A type that carries an [`Encoding`].
@@ -61,14 +60,27 @@ pub trait Distribution: 'static {
     const COLS: usize = Self::ENCODING.extents()[1];
 
     /// What is wrong with it, if anything. Using a wrong distribution is a compile error.
-    const ERROR: Option<&'static str> = match Self::ENCODING.error() {
-        None if Self::ENCODING.per_thread()[0] != Self::Rows::USIZE
-            || Self::ENCODING.per_thread()[1] != Self::Cols::USIZE =>
-        {
-            Some("`Rows` and `Cols` of this distribution differ from its encoding's registers")
-        }
-        error => error,
-    };
+    const ERROR: Option<&'static str> = error::<Self>();
+}
+
+const fn error<D: Distribution + ?Sized>() -> Option<&'static str> {
+    if D::ENCODING.error().is_some() {
+        return D::ENCODING.error();
+    }
+    let ([held_rows, held_cols], [rows, cols]) = (D::ENCODING.per_thread(), D::ENCODING.extents());
+    if held_rows != D::Rows::USIZE || held_cols != D::Cols::USIZE {
+        Some("`Rows` and `Cols` of this distribution differ from its encoding's registers")
+    } else if D::THREADS != D::ENCODING.threads() || D::ROWS != rows || D::COLS != cols {
+        Some("`THREADS`, `ROWS` and `COLS` follow from a distribution's encoding: leave them out")
+    } else {
+        None
+    }
+}
+
+/// Stops the build unless `D` is right. Bounds rest on that, so it does not take `ERROR`'s word for it.
+pub(crate) const fn check<D: Distribution>() {
+    crate::meta::refuse(D::ERROR);
+    crate::meta::refuse(error::<D>());
 }
 
 /// Declares a [`Distribution`](crate::distribution::Distribution) from an
@@ -103,35 +115,21 @@ macro_rules! distribution {
     )+};
 }
 
-#[doc(hidden)]
-/// The length of a thread's buffer along `axis`; one for a wrong encoding, so that its type resolves.
-pub const fn buffer_len(encoding: &Encoding, axis: usize) -> usize {
-    if encoding.error().is_some() { 1 } else { encoding.per_thread()[axis] }
-}
-
-/// The maps that a thread needs at run time, ready to fold to shifts and masks.
-pub(crate) struct Maps {
-    /// From a thread to the row and the column of its first element.
-    pub origin: [Radix; 2],
-    /// From a row or a column of a thread's buffer to its distance from the first.
-    pub offset: [Radix; 2],
-    /// From a thread to its number among the threads that hold the same elements.
-    pub copy: Radix,
-}
-
 /// Constants derived from the distribution `D`. As [`Extents`], it is the shape of a thread's buffer.
 pub(crate) struct Of<D>(PhantomData<D>);
 
 impl<D: Distribution> Of<D> {
+    const CHECKED: () = check::<D>();
+
     pub const MAPS: &'static Maps = &{
-        crate::meta::refuse(D::ERROR);
+        let () = Self::CHECKED;
         D::ENCODING.maps()
     };
 }
 
 impl<D: Distribution> Extents for Of<D> {
     const DIMS: &'static [usize] = &{
-        crate::meta::refuse(D::ERROR);
+        let () = Self::CHECKED;
         [D::Rows::USIZE, D::Cols::USIZE]
     };
 }

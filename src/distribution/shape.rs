@@ -95,7 +95,8 @@ where
     Const<BLOCK>: Length<Typenum: Over<Len<WARP>>>,
     Const<WARP>: Length,
     Const<THREAD>: Length,
-    Quotient<Len<BLOCK>, Len<WARP>>: Over<Len<WARPS>, Output: Mul<Len<THREAD>, Output: ArrayLength>>,
+    Quotient<Len<BLOCK>, Len<WARP>>:
+        Over<Len<WARPS>, Output: Mul<Len<THREAD>, Output: ArrayLength>>,
 {
     type Len = Prod<Quotient<Quotient<Len<BLOCK>, Len<WARP>>, Len<WARPS>>, Len<THREAD>>;
 }

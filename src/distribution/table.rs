@@ -40,10 +40,11 @@ impl Encoding {
             }
         }
         let (warp_size, copies) = (self.warp_size(), threads * registers / (rows * cols));
-        let mut caption = format!(
-            "{rows} x {cols} on {} warps (w) of {warp_size} lanes (l) with {registers} registers (r)",
-            threads / warp_size
-        );
+        let [warps, lanes, held] =
+            [(threads / warp_size, "warp"), (warp_size, "lane"), (registers, "register")].map(
+                |(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }),
+            );
+        let mut caption = format!("{rows} x {cols} on {warps} (w) of {lanes} (l) with {held} (r)");
         if copies > 1 {
             caption += &format!("; the first of {copies} copies");
         }

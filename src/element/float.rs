@@ -2,7 +2,7 @@
 
 use super::scalar::{cast_from_each, scalar_value};
 use super::{Element, Number};
-use crate::math::{self, double, narrow::round_to_odd};
+use crate::numeric::{self, double, narrow::cast_through_f32};
 use core::ops::{Add, Div, Mul, Neg, Sub};
 use half::{bf16, f16};
 use paste::paste;
@@ -14,7 +14,7 @@ pub trait Float: Number {
     type Compute: Real;
 }
 
-/// A float to compute in: `f32` or `f64`. The functions of [`maths`](crate::maths) take one.
+/// A float to compute in: `f32` or `f64`. The functions of [`math`](crate::math) take one.
 #[diagnostic::on_unimplemented(
     message = "this needs `f32` or `f64`, not `{Self}`",
     note = "`cast` the value, or name a wider compute type in the problem"
@@ -77,9 +77,9 @@ macro_rules! float {
 
             paste! { float!(@binary $compute,
                 plus Add::add, times Mul::mul,
-                greater math::[<maximum_ $compute>], lesser math::[<minimum_ $compute>],
-                greater_number math::[<maximum_number_ $compute>],
-                lesser_number math::[<minimum_number_ $compute>]
+                greater numeric::[<maximum_ $compute>], lesser numeric::[<minimum_ $compute>],
+                greater_number numeric::[<maximum_number_ $compute>],
+                lesser_number numeric::[<minimum_number_ $compute>]
             ); }
 
             #[inline]
@@ -132,19 +132,18 @@ macro_rules! narrow {
                 [$type::from_bits(both as u16), $type::from_bits((both >> 16) as u16)]
             }
 
-            cast_from_each!(@ x, Self::cast_f32(round_to_odd(x as f64)),
-                cast_f64 f64, cast_i64 i64, cast_u64 u64);
+            cast_through_f32!();
         }
     };
 }
 
 // `half` converts in software on a GPU; the shim has the hardware's instructions.
-narrow!(f16, math::f16_to_f32, math::f32_to_f16, math::f32_to_f16x2);
+narrow!(f16, numeric::f16_to_f32, numeric::f32_to_f16, numeric::f32_to_f16x2);
 narrow!(
     bf16,
     |bits: u16| f32::from_bits(u32::from(bits) << 16),
-    math::f32_to_bf16,
-    math::f32_to_bf16x2
+    numeric::f32_to_bf16,
+    numeric::f32_to_bf16x2
 );
 
 macro_rules! real {
@@ -166,24 +165,24 @@ macro_rules! real {
         impl Real for $type {
             methods! {
                 $($name() => $body;)*
-                gpu_sqrt() => math::[<sqrt_ $type>];
-                gpu_round_even() => math::[<round_even_ $type>];
-                gpu_fma(factor, addend) => math::[<fma_ $type>];
+                gpu_sqrt() => numeric::[<sqrt_ $type>];
+                gpu_round_even() => numeric::[<round_even_ $type>];
+                gpu_fma(factor, addend) => numeric::[<fma_ $type>];
             }
         }
     }};
 }
 
 real! { f32,
-    gpu_exp => |x: f32| math::exp2_f32(x * core::f32::consts::LOG2_E);
-    gpu_exp2 => math::exp2_f32;
-    gpu_ln => |x: f32| math::log2_f32(x) * core::f32::consts::LN_2;
-    gpu_rsqrt => math::rsqrt_f32;
+    gpu_exp => |x: f32| numeric::exp2_f32(x * core::f32::consts::LOG2_E);
+    gpu_exp2 => numeric::exp2_f32;
+    gpu_ln => |x: f32| numeric::log2_f32(x) * core::f32::consts::LN_2;
+    gpu_rsqrt => numeric::rsqrt_f32;
 }
 
 real! { f64,
     gpu_exp => double::exp;
     gpu_exp2 => double::exp2;
     gpu_ln => double::ln;
-    gpu_rsqrt => |x: f64| 1.0 / math::sqrt_f64(x);
+    gpu_rsqrt => |x: f64| 1.0 / numeric::sqrt_f64(x);
 }

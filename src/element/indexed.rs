@@ -1,6 +1,6 @@
 //! A value together with where it was found.
 
-use super::{Element, Number, Value, Widen};
+use super::{Element, Number, Operand, Value, Widen};
 
 /// An integer type that holds indices. Its highest value means "no index".
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot hold an index; use an integer type")]
@@ -37,7 +37,8 @@ impl<T, I: Index> Indexed<T, I> {
     }
 }
 
-impl<T: Element, I: Index> Value for Indexed<T, I> {
+// SAFETY: it is a pair.
+unsafe impl<T: Element, I: Index> Value for Indexed<T, I> {
     const WORDS: usize = <(T, I)>::WORDS;
     const ZEROED: Self = Indexed { value: T::ZEROED, index: I::ZERO };
 
@@ -55,14 +56,6 @@ impl<T: Element, C: Element, I: Index> Widen<Indexed<C, I>> for Indexed<T, I> {
     fn widen(self) -> Indexed<C, I> {
         Indexed { value: self.value.cast(), index: self.index }
     }
-}
-
-/// What a reduction that walks memory by itself makes of each `T`: another element, converted by
-/// [`Element::cast`], or an [`Indexed`] one, which also keeps its position along the reduced axes.
-#[diagnostic::on_unimplemented(message = "memory that holds `{T}` cannot be reduced as `{Self}`")]
-pub trait Operand<T>: Value {
-    /// The operand for `value`, found at `position`.
-    fn at(value: T, position: usize) -> Self;
 }
 
 impl<T: Element, C: Element> Operand<T> for C {

@@ -9,9 +9,9 @@ mod value;
 
 pub use float::{Float, Real};
 pub use half::{bf16, f16};
-pub use indexed::{Index, Indexed, Operand};
+pub use indexed::{Index, Indexed};
 pub use integer::Bits;
 pub use quantized::{Quantized, f8e4m3};
-pub use scalar::{Element, Number, Widen};
-pub use value::Value;
+pub use scalar::{Element, Number};
+pub use value::{Operand, Value, Widen};
 pub(crate) use value::{for_each_word, from_words};

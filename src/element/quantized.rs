@@ -1,8 +1,8 @@
 //! FP8, and the rounding casts that quantisation needs.
 
 use super::Element;
-use super::scalar::{cast_from_each, scalar_value};
-use crate::math::{self, narrow};
+use super::scalar::scalar_value;
+use crate::numeric::{self, narrow};
 
 /// The OCP 8-bit float E4M3, PyTorch's `float8_e4m3fn`, on every target. It is for storage: its
 /// greatest value is 448, and it has no infinity. Casts to it round to nearest even and saturate.
@@ -40,11 +40,11 @@ impl Element for f8e4m3 {
 
     #[inline]
     fn cast_f32_pair(pair: [f32; 2]) -> [Self; 2] {
-        let [low, high] = math::e4m3_pair(pair).to_le_bytes();
+        let [low, high] = narrow::e4m3_pair(pair).to_le_bytes();
         [f8e4m3(low), f8e4m3(high)]
     }
 
-    cast_from_each!(@ x, Self::cast_f32(narrow::round_to_odd(x as f64)), cast_f64 f64, cast_i64 i64, cast_u64 u64);
+    narrow::cast_through_f32!();
 }
 
 impl PartialEq for f8e4m3 {
@@ -84,7 +84,7 @@ pub trait Quantized: Element {
     #[doc(hidden)]
     #[inline]
     fn rounded(x: f32) -> f32 {
-        math::round_even_f32(x)
+        numeric::round_even_f32(x)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What every scalar type can do.
 
-use super::Value;
+use super::value::{Value, Widen};
 use crate::sealed::Sealed;
 
 /// A scalar: `f16`, `bf16`, `f32`, `f64`, [`f8e4m3`](super::f8e4m3), an integer of 8 to 64 bits, or `bool`.
@@ -79,21 +79,6 @@ pub trait Number: Element {
     fn from_key(key: i32) -> Self;
 }
 
-/// A problem's input type, which converts to its compute type `C`.
-///
-/// Any element converts to any other by [`Element::cast`]. Other values convert to themselves.
-#[diagnostic::on_unimplemented(
-    message = "an input of `{Self}` cannot be reduced as `{C}`",
-    note = "elements convert to one another; `map` the tile to get any other compute type"
-)]
-pub trait Widen<C> {
-    /// The longest axis that can be reduced: an index type sets a limit.
-    const MAX_EXTENT: usize = usize::MAX;
-
-    #[doc(hidden)]
-    fn widen(self) -> C;
-}
-
 impl<T: Element, C: Element> Widen<C> for T {
     #[inline]
     fn widen(self) -> C {
@@ -106,7 +91,8 @@ macro_rules! scalar_value {
     ($type:ty, $bits:ty, $zeroed:expr, $to_bits:expr, $from_bits:expr) => {
         impl $crate::sealed::Sealed for $type {}
 
-        impl $crate::element::Value for $type {
+        // SAFETY: `WORDS` counts the words that `map_words` visits, and the last holds the last byte.
+        unsafe impl $crate::element::Value for $type {
             const BYTES: usize = size_of::<$type>();
             const WORDS: usize = size_of::<$type>().div_ceil(4);
             const ZEROED: Self = $zeroed;
@@ -117,8 +103,10 @@ macro_rules! scalar_value {
                     ($to_bits, $from_bits);
                 let bits = to_bits(self) as u64;
                 let low = f(bits as u32);
-                let high = if Self::WORDS == 2 { f((bits >> 32) as u32) } else { 0 };
-                from_bits((u64::from(high) << 32 | u64::from(low)) as $bits)
+                if const { Self::WORDS == 1 } {
+                    return from_bits(low as $bits);
+                }
+                from_bits($crate::numeric::join_words(low, f((bits >> 32) as u32)) as $bits)
             }
         }
     };

@@ -7,12 +7,15 @@
 ///
 /// An element is stored in its own size. Every field of anything else takes whole 32-bit words, so
 /// no value has padding, and every bit pattern in memory is a valid value.
+///
+/// # Safety
+/// Accesses to memory trust its sizes. Implement it with [`value!`](crate::value) only.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot move between GPU threads",
     label = "not plain data",
     note = "numbers, `bool`, tuples and arrays can; declare your own struct with `tilefold::value!`"
 )]
-pub trait Value: Copy + Send + Sync + 'static + super::Widen<Self> {
+pub unsafe trait Value: Copy + Send + Sync + 'static + Widen<Self> {
     /// The size in GPU memory.
     const BYTES: usize = 4 * Self::WORDS;
 
@@ -26,6 +29,30 @@ pub trait Value: Copy + Send + Sync + 'static + super::Widen<Self> {
     /// serves shuffles, loads and stores, and needs no `unsafe`.
     #[doc(hidden)]
     fn map_words(self, f: &mut impl FnMut(u32) -> u32) -> Self;
+}
+
+/// A problem's input type, which converts to its compute type `C`.
+///
+/// Any element converts to any other by [`Element::cast`](super::Element::cast). Other values convert to themselves.
+#[diagnostic::on_unimplemented(
+    message = "an input of `{Self}` cannot be reduced as `{C}`",
+    note = "elements convert to one another; `map` the tile to get any other compute type"
+)]
+pub trait Widen<C> {
+    /// The longest axis that can be reduced: an index type sets a limit.
+    const MAX_EXTENT: usize = usize::MAX;
+
+    /// The value as a `C`.
+    fn widen(self) -> C;
+}
+
+/// What a reduction that walks memory by itself makes of each `T`: another element, converted by
+/// [`Element::cast`](super::Element::cast), or an [`Indexed`](super::Indexed) one, which also keeps
+/// its position along the reduced axes.
+#[diagnostic::on_unimplemented(message = "memory that holds `{T}` cannot be reduced as `{Self}`")]
+pub trait Operand<T>: Value {
+    /// The operand for `value`, found at `position`.
+    fn at(value: T, position: usize) -> Self;
 }
 
 /// The value whose word `i` is `word(i)`.
@@ -73,7 +100,8 @@ macro_rules! value {
             $($(#[$field_meta])* $field_vis $field: $type),+
         }
 
-        impl $(<$($param: $crate::element::Value),+>)? $crate::element::Value
+        // SAFETY: `WORDS` counts the words that `map_words` visits.
+        unsafe impl $(<$($param: $crate::element::Value),+>)? $crate::element::Value
             for $name $(<$($param),+>)?
         {
             const WORDS: usize = 0 $(+ <$type as $crate::element::Value>::WORDS)+;
@@ -107,7 +135,8 @@ macro_rules! value {
 
 macro_rules! tuples {
     ($(($($part:ident $place:tt),+))*) => {$(
-        impl<$($part: Value),+> Value for ($($part,)+) {
+        // SAFETY: `WORDS` counts the words that `map_words` visits.
+        unsafe impl<$($part: Value),+> Value for ($($part,)+) {
             const WORDS: usize = 0 $(+ $part::WORDS)+;
             const ZEROED: Self = ($($part::ZEROED,)+);
 
@@ -117,7 +146,7 @@ macro_rules! tuples {
             }
         }
 
-        impl<$($part: Value),+> super::Widen<Self> for ($($part,)+) {
+        impl<$($part: Value),+> Widen<Self> for ($($part,)+) {
             #[inline]
             fn widen(self) -> Self {
                 self
@@ -128,7 +157,8 @@ macro_rules! tuples {
 
 tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
-impl<T: Value, const N: usize> Value for [T; N] {
+// SAFETY: as for a tuple.
+unsafe impl<T: Value, const N: usize> Value for [T; N] {
     const WORDS: usize = N * T::WORDS;
     const ZEROED: Self = [T::ZEROED; N];
 
@@ -139,22 +169,22 @@ impl<T: Value, const N: usize> Value for [T; N] {
     }
 }
 
-impl<T: Value, const N: usize> super::Widen<Self> for [T; N] {
+impl<T: Value, const N: usize> Widen<Self> for [T; N] {
     #[inline]
     fn widen(self) -> Self {
         self
     }
 }
 
-impl super::Widen<Self> for usize {
+impl Widen<Self> for usize {
     #[inline]
     fn widen(self) -> Self {
         self
     }
 }
 
-/// 64 bits on every GPU.
-impl Value for usize {
+// SAFETY: it is a `u64`, as on every GPU.
+unsafe impl Value for usize {
     const WORDS: usize = 2;
     const ZEROED: Self = 0;
 

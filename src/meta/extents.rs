@@ -32,10 +32,14 @@ pub struct S<
 pub trait Extents {
     /// The extents.
     const DIMS: &'static [usize];
+}
 
-    /// Their product.
+/// The product of the extents. Bounds rest on it, so no implementation of [`Extents`] can give it.
+pub(crate) trait Counted: Extents {
     const COUNT: usize = product(Self::DIMS);
 }
+
+impl<E: Extents> Counted for E {}
 
 impl<const A: usize, const B: usize, const C: usize, const D: usize> Extents for S<A, B, C, D> {
     const DIMS: &'static [usize] = match (B, C, D) {

@@ -2,12 +2,25 @@
 //!
 //! LLVM leaves a long `for` rolled, and an array that a rolled loop indexes lives in local memory.
 
-use super::extents::{Extents, coordinate};
+use super::extents::{Counted, Extents, coordinate};
+use super::message::refuse;
+use core::marker::PhantomData;
 use paste::paste;
 use seq_macro::seq;
 
 /// The longest static loop, and so the most elements of a tile that one thread holds.
 pub(crate) const MAX_UNROLL: usize = 256;
+
+/// One constant for each loop, so that rustc reports it once, and for the user's own call.
+pub(super) struct Limit<E>(PhantomData<E>);
+
+impl<E: Extents> Limit<E> {
+    pub const CHECKED: () = refuse(if E::COUNT > MAX_UNROLL {
+        Some("a static loop has at most 256 steps")
+    } else {
+        None
+    });
+}
 
 /// A count is the sum of its binary digits, so nine flat runs cover every count with no dead arm.
 macro_rules! runs {
@@ -23,7 +36,7 @@ macro_rules! runs {
         /// Calls `body` with `0..E::COUNT`, in one flat expansion.
         #[inline]
         pub(crate) fn unroll<E: Extents>(mut body: impl FnMut(usize)) {
-            const { assert!(E::COUNT <= MAX_UNROLL, "a static loop has at most 256 steps") };
+            let () = Limit::<E>::CHECKED;
             $(if const { E::COUNT & $len != 0 } { [<run_ $len>]::<E>(&mut body) })*
         }
     }};
@@ -54,6 +67,7 @@ impl<const START: usize, const END: usize, const STEP: usize> Extents for Steps<
 pub fn static_for<const START: usize, const END: usize, const STEP: usize>(
     mut body: impl FnMut(usize),
 ) {
+    let () = Limit::<Steps<START, END, STEP>>::CHECKED;
     unroll::<Steps<START, END, STEP>>(|i| body(START + i * STEP));
 }
 
@@ -78,6 +92,7 @@ pub fn static_ford<E: Extents, const RANK: usize>(
         assert!(RANK >= 1 && RANK <= 4, "`static_ford` takes one to four extents");
         assert!(RANK == E::DIMS.len(), "the closure of `static_ford` takes one index per extent");
     };
+    let () = Limit::<E>::CHECKED;
     unroll::<E>(|flat| {
         let mut index = [0; RANK];
         seq!(AXIS in 0..4 {

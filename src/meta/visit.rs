@@ -1,7 +1,7 @@
 //! The form of `static_ford` that hands each index over as a type.
 
-use super::extents::{Extents, coordinate};
-use super::unroll::MAX_UNROLL;
+use super::extents::{Counted, Extents, coordinate};
+use super::unroll::Limit;
 use crate::sealed::Sealed;
 use core::marker::PhantomData;
 
@@ -55,10 +55,8 @@ impl<E: Extents, const I: usize> StaticIndex for At<E, I> {
 /// ```
 #[inline]
 pub fn static_visit<E: Extents>(_extents: E, visitor: &mut impl Visitor) {
-    const {
-        assert!(E::DIMS.len() <= 4, "`static_visit` takes one to four extents");
-        assert!(E::COUNT <= MAX_UNROLL, "a static loop has at most 256 steps");
-    };
+    const { assert!(E::DIMS.len() <= 4, "`static_visit` takes one to four extents") };
+    let () = Limit::<E>::CHECKED;
     seq_macro::seq!(I in 0..256 {
         if const { I < E::COUNT } {
             visitor.visit::<At<E, I>>();

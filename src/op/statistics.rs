@@ -6,6 +6,7 @@ use crate::element::Real;
 crate::value! {
     /// The accumulator of [`Welford`].
     #[derive(Debug, PartialEq)]
+    #[non_exhaustive]
     pub struct Moments<T> {
         /// How many elements took part.
         pub count: T,
@@ -68,6 +69,7 @@ impl<T: Real> ReduceOp<T> for Welford {
 crate::value! {
     /// The accumulator of [`LogSumExp`]. It stands for `sum * exp(max)`.
     #[derive(Debug, PartialEq)]
+    #[non_exhaustive]
     pub struct ScaledSum<T> {
         /// The greatest element.
         pub max: T,
@@ -78,7 +80,7 @@ crate::value! {
 
 /// `ln(sum(exp(x)))`, which neither overflows nor turns a stretch of `-inf` into NaN.
 ///
-/// For `f32` it uses the approximate [`exp`](crate::maths::exp) and [`ln`](crate::maths::ln).
+/// For `f32` it uses the approximate [`exp`](crate::math::exp) and [`ln`](crate::math::ln).
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LogSumExp;
 

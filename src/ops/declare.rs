@@ -42,7 +42,7 @@ macro_rules! __operations {
         $crate::__private::paste! {
             $($head)* {
                 #[allow(unused_imports)]
-                use $crate::{ops::{In, Mean, Variance, kernels as __k}, prelude::*};
+                use $crate::{__private::ops as __k, ops::{In, Mean, Variance}, prelude::*};
                 $($done)*
             }
         }

@@ -35,8 +35,7 @@
 //! Everything here is written on the crate's public API.
 
 mod declare;
-#[doc(hidden)]
-pub mod kernels;
+pub(crate) mod kernels;
 mod reduction;
 
 #[cfg(not(tilefold_device))]

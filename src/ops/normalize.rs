@@ -1,6 +1,6 @@
 //! Softmax and the norms, along the last axis of whole tensors.
 
-use super::kernels::{LayerNormRow, LogSoftmaxRow, Norm, RmsNormRow, Row, Shapes, SoftmaxRow};
+use super::kernels::{LayerNormRow, LogSoftmaxRow, RmsNormRow, Row, Shapes, SoftmaxRow};
 use super::layout::{self, Compact, Extent, MAX_BLOCKS, invalid};
 use crate::distribution::Distribution;
 use crate::element::{Element, Float, Value};
@@ -29,9 +29,17 @@ type Launch<T> = for<'a> fn(
 /// apart. An input whose rows are not contiguous, or not one stride apart, is first copied to the
 /// output, which must then be contiguous as a whole.
 pub struct Normalize<T: Float, N> {
-    launches: &'static [Launch<T>],
-    compact: Compact<T>,
+    kernels: Kernels<T>,
     norm: PhantomData<N>,
+}
+
+#[derive(Clone, Copy)]
+struct Kernels<T: Float> {
+    /// Those that hold a row on chip, by rising length, and last the one that does not.
+    launches: &'static [Launch<T>],
+    /// The rows and the columns of their tiles.
+    tiles: [[usize; 2]; 9],
+    compact: Compact<T>,
 }
 
 /// `exp(x) / sum(exp(x))`. An element of `-inf` gives 0, and a row of nothing else gives NaN.
@@ -46,25 +54,26 @@ pub type LayerNorm<T> = Normalize<T, LayerNormRow>;
 /// A norm with its options.
 #[must_use]
 pub struct NormCall<'a, T: Float> {
-    launches: &'static [Launch<T>],
-    compact: Compact<T>,
+    kernels: Kernels<T>,
     affine: [Option<Tensor<'a, T>>; 2],
     epsilon: f64,
 }
 
-impl<T: Float + Shapes, N: Norm<T::Compute>> Normalize<T, N> {
+impl<T: Float, N> Normalize<T, N> {
     #[doc(hidden)]
-    pub const fn __new(launches: &'static [Launch<T>], compact: Compact<T>) -> Self {
-        Normalize { launches, compact, norm: PhantomData }
+    pub const fn __new(launches: &'static [Launch<T>], compact: Compact<T>) -> Self
+    where
+        T: Shapes,
+    {
+        macro_rules! tiles {
+            ($($shape:ident)*) => { [$([T::$shape::ROWS, T::$shape::COLS]),*] };
+        }
+        let tiles = tiles!(Short Narrow Warp LongWarp Quad Block Long Longer Longest);
+        Normalize { kernels: Kernels { launches, tiles, compact }, norm: PhantomData }
     }
 
     fn call<'a>(&self) -> NormCall<'a, T> {
-        NormCall {
-            launches: self.launches,
-            compact: self.compact,
-            affine: [None, None],
-            epsilon: 1e-5,
-        }
+        NormCall { kernels: self.kernels, affine: [None, None], epsilon: 1e-5 }
     }
 
     /// Starts it from `x` into `y`. A norm has no weight, no bias and an epsilon of 1e-5.
@@ -84,7 +93,7 @@ impl<T: Float + Shapes, N: Norm<T::Compute>> Normalize<T, N> {
 
 macro_rules! with_options {
     ($($norm:ident)*) => {$(
-        impl<T: Float + Shapes> $norm<T> {
+        impl<T: Float> $norm<T> {
             /// The norm with this `epsilon`, to which a weight and a bias can be added.
             pub fn with_epsilon<'a>(&self, epsilon: f64) -> NormCall<'a, T> {
                 NormCall { epsilon, ..self.call() }
@@ -103,7 +112,7 @@ fn matrix<T: Value, A: Access>(tensor: &Tensor<'_, T, A>) -> Option<([usize; 2],
     (across == 1 || cols <= 1 || rows == 0).then_some(([rows, cols], down))
 }
 
-impl<'a, T: Float + Shapes> NormCall<'a, T> {
+impl<'a, T: Float> NormCall<'a, T> {
     /// Multiplies each row by a vector of its length.
     pub fn weight(mut self, weight: impl Into<Tensor<'a, T>>) -> Self {
         self.affine[0] = Some(weight.into());
@@ -142,7 +151,7 @@ impl<'a, T: Float + Shapes> NormCall<'a, T> {
         let flat = y.reborrow().reshape(&[len]).or_else(|_| {
             invalid("with these strides of the input, the output must be contiguous".into())
         })?;
-        layout::compact(self.compact, x.clone(), &layout::axes(&x), flat)?;
+        layout::compact(self.kernels.compact, x.clone(), &layout::axes(&x), flat)?;
         self.in_place(y)
     }
 
@@ -183,12 +192,9 @@ impl<'a, T: Float + Shapes> NormCall<'a, T> {
     fn launch(self, x: Tensor<'_, T, Aliased>, mut y: TensorMut<'_, T>) -> Result<(), Error> {
         let (([rows, cols], from), (_, to)) =
             matrix(&x).zip(matrix(&y)).expect("both were checked");
-        macro_rules! tiles {
-            ($($shape:ident)*) => { [$([T::$shape::ROWS, T::$shape::COLS]),*] };
-        }
-        let tiles = tiles!(Short Narrow Warp LongWarp Quad Block Long Longer Longest);
-        let (&streamed, on_chip) = self.launches.split_last().expect("`operations!` lists them");
-        let fitting = on_chip.iter().zip(tiles).find(|(_, [_, most])| cols <= *most);
+        let (&streamed, on_chip) =
+            self.kernels.launches.split_last().expect("`operations!` lists them");
+        let fitting = on_chip.iter().zip(self.kernels.tiles).find(|(_, [_, most])| cols <= *most);
         let (launch, per_block) =
             fitting.map_or((streamed, 1), |(&launch, [rows, _])| (launch, rows));
 

@@ -3,9 +3,9 @@
 use super::Reduction;
 use super::kernels::{Acc, MergeShape, Pass, Shapes};
 use super::layout::{self, Axis, Compact, Extent, MAX_BLOCKS, invalid};
-use super::strategy::{Regime, Strategy};
+use super::strategy::{Regime, Strategy, Tiles};
 use crate::distribution::Distribution;
-use crate::element::{Value, Widen};
+use crate::element::{Element, Value, Widen};
 use crate::op::ReduceOp;
 use crate::{Buffer, Device, Error, Tensor, TensorMut};
 
@@ -29,16 +29,20 @@ pub struct Reduce<T, R: Reduction<T>> {
     passes: [FirstPass<T, R::Out, Acc<T, R>>; 8],
     merge: SecondPass<R::Out, Acc<T, R>>,
     compact: Compact<T>,
+    tiles: Tiles,
 }
 
-impl<T: Shapes, R: Reduction<T>> Reduce<T, R> {
+impl<T: Element, R: Reduction<T>> Reduce<T, R> {
     #[doc(hidden)]
     pub const fn __new(
         passes: [FirstPass<T, R::Out, Acc<T, R>>; 8],
         merge: SecondPass<R::Out, Acc<T, R>>,
         compact: Compact<T>,
-    ) -> Self {
-        Reduce { passes, merge, compact }
+    ) -> Self
+    where
+        T: Shapes,
+    {
+        Reduce { passes, merge, compact, tiles: Tiles::of::<T>() }
     }
 
     /// Sets up a reduction of `x` over `axes`. A negative axis counts from the end.
@@ -92,9 +96,9 @@ fn strides_of(strategy: &Strategy, axes: &[Axis]) -> Option<[usize; 4]> {
     Some([a?, b?, c?, d?])
 }
 
-impl<'a, T: Shapes, R: Reduction<T>> ReduceCall<'a, T, R> {
+impl<'a, T: Element, R: Reduction<T>> ReduceCall<'a, T, R> {
     /// Counts `init` once in each result.
-    pub fn init(self, init: Acc<T, R>) -> Self {
+    pub fn init(self, init: <R::Op as ReduceOp<R::Compute>>::Acc) -> Self {
         ReduceCall { init: Some(init), ..self }
     }
 
@@ -142,7 +146,7 @@ impl<'a, T: Shapes, R: Reduction<T>> ReduceCall<'a, T, R> {
 
     fn schedule(&self) -> Result<Schedule, Error> {
         let (shape, all) = (self.x.shape(), layout::axes(&self.x));
-        let strategy = Strategy::new::<T>(shape, &self.reduced()?);
+        let strategy = Strategy::new(&self.kernels.tiles, shape, &self.reduced()?);
         let [outer_kept, outer_reduced, kept, len] = strategy.lens;
         let (outputs, count) = (outer_kept * kept, outer_reduced * len);
         if count == 0 && outputs > 0 && self.init.is_none() && !R::Op::ALLOWS_EMPTY {
@@ -225,7 +229,7 @@ impl<'a, T: Shapes, R: Reduction<T>> ReduceCall<'a, T, R> {
     }
 }
 
-impl<T: Shapes, R: Reduction<T>> Reduce<T, R> {
+impl<T: Element, R: Reduction<T>> Reduce<T, R> {
     /// Everything has been checked.
     fn launch(
         &self,
@@ -267,8 +271,9 @@ impl<T: Shapes, R: Reduction<T>> Reduce<T, R> {
                 .iter()
                 .all(|&(len, stride)| len <= 1 || whole(stride));
         // Smaller tiles take more steps over the same elements, so each block keeps its share.
-        let tile = regime.tile::<T>(aligned);
-        let (blocks, finer) = (lens[2].div_ceil(tile[0]), regime.tile::<T>(true)[1] / tile[1]);
+        let tile = self.tiles.get(regime, aligned);
+        let (blocks, finer) =
+            (lens[2].div_ceil(tile[0]), self.tiles.get(regime, true)[1] / tile[1]);
         let launch = self.passes[2 * regime as usize + usize::from(!aligned)];
         let mut pass = Pass {
             first: [0, 0],

@@ -24,21 +24,25 @@ pub(super) enum Regime {
     Columns,
 }
 
-impl Regime {
-    /// The kept and the reduced length of its tile: for aligned input, or for any.
-    pub fn tile<T: Shapes>(self, aligned: bool) -> [usize; 2] {
-        fn of<D: Distribution>() -> [usize; 2] {
-            [D::ROWS, D::COLS]
+/// The kept and the reduced length of each regime's tile, for any input and for aligned input.
+#[derive(Clone, Copy)]
+pub(super) struct Tiles([[[usize; 2]; 2]; 4]);
+
+impl Tiles {
+    pub const fn of<T: Shapes>() -> Tiles {
+        const fn rows<Any: Distribution, Aligned: Distribution>() -> [[usize; 2]; 2] {
+            [[Any::ROWS, Any::COLS], [Aligned::ROWS, Aligned::COLS]]
         }
-        let [any, whole] = match self {
-            Regime::Short => [of::<T::ShortSlice>(), of::<T::Short>()],
-            Regime::Warp => [of::<T::WarpSlice>(), of::<T::Warp>()],
-            Regime::Block => [of::<T::BlockSlice>(), of::<T::Block>()],
-            Regime::Columns => {
-                [of::<T::WarpSlice>(), of::<T::Columns>()].map(|[rows, cols]| [cols, rows])
-            }
-        };
-        if aligned { whole } else { any }
+        Tiles([
+            rows::<T::ShortSlice, T::Short>(),
+            rows::<T::WarpSlice, T::Warp>(),
+            rows::<T::BlockSlice, T::Block>(),
+            [[T::WarpSlice::COLS, T::WarpSlice::ROWS], [T::Columns::COLS, T::Columns::ROWS]],
+        ])
+    }
+
+    pub fn get(&self, regime: Regime, aligned: bool) -> [usize; 2] {
+        self.0[regime as usize][usize::from(aligned)]
     }
 }
 
@@ -74,7 +78,7 @@ fn stretches(shape: &[usize], reduced: &[bool], order: &[usize]) -> Vec<(bool, R
 }
 
 impl Strategy {
-    pub fn new<T: Shapes>(shape: &[usize], reduced: &[bool]) -> Strategy {
+    pub fn new(sizes: &Tiles, shape: &[usize], reduced: &[bool]) -> Strategy {
         let mut order: Vec<usize> = (0..shape.len()).collect();
         if stretches(shape, reduced, &order).len() > 4 {
             order.sort_by_key(|&axis| reduced[axis]);
@@ -96,14 +100,14 @@ impl Strategy {
         let along_last = stretches.first().is_some_and(|(is_reduced, _)| *is_reduced);
         let regime = if !along_last && kept >= MIN_COLUMNS {
             Regime::Columns
-        } else if len <= 4 * T::Short::COLS {
+        } else if len <= 4 * sizes.get(Regime::Short, true)[1] {
             Regime::Short
-        } else if len < T::Block::COLS {
+        } else if len < sizes.get(Regime::Block, true)[1] {
             Regime::Warp
         } else {
             Regime::Block
         };
-        let tile = regime.tile::<T>(true);
+        let tile = sizes.get(regime, true);
         let (blocks, tiles) = (kept.div_ceil(tile[0]), len.div_ceil(tile[1]));
         let steps = outer_reduced * tiles;
 

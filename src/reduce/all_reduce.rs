@@ -4,9 +4,9 @@ use super::partial::{Init, NoInit};
 use super::problem::{Reduce2dProblem, ReduceProblem};
 use super::{BlockReduce2d, Scratch, block_reduce_from};
 use crate::distribution::{Distribution, ThreadAxes};
+use crate::meta::Len;
 use crate::op::ReduceOp;
 use crate::tile::Tile;
-use typenum::U1;
 
 /// Reduces values of `T` over the axes `OVER` of a block of `S<x, y, z>` threads. Threads that
 /// differ only along those axes are a group.
@@ -44,7 +44,7 @@ pub type AllReduceProblem<T, Block, const OVER: u8> =
 #[cfg_attr(not(tilefold_device), track_caller)]
 pub fn all_reduce<P, O>(value: P::In, op: O, scratch: &mut Scratch<P, O::Acc>) -> O::Out
 where
-    P: ReduceProblem<Shape: Distribution<Rows = U1, Cols = U1>>,
+    P: ReduceProblem<Shape: Distribution<Rows = Len<1>, Cols = Len<1>>>,
     O: ReduceOp<P::Compute>,
 {
     block_reduce_from(&Tile::splat(value), NoInit, op, scratch).value()
@@ -63,7 +63,7 @@ pub fn all_reduce_from<P, O>(
     scratch: &mut Scratch<P, O::Acc>,
 ) -> O::Out
 where
-    P: ReduceProblem<Shape: Distribution<Rows = U1, Cols = U1>>,
+    P: ReduceProblem<Shape: Distribution<Rows = Len<1>, Cols = Len<1>>>,
     O: ReduceOp<P::Compute>,
 {
     let mut values = values.into_iter();
@@ -89,7 +89,7 @@ pub fn all_reduce_if<P, O>(
     scratch: &mut Scratch<P, O::Acc>,
     write_back: impl FnOnce(O::Out),
 ) where
-    P: ReduceProblem<Shape: Distribution<Rows = U1, Cols = U1>>,
+    P: ReduceProblem<Shape: Distribution<Rows = Len<1>, Cols = Len<1>>>,
     O: ReduceOp<P::Compute>,
 {
     let mut values = values.into_iter();

@@ -1,52 +1,18 @@
-//! The third stage, and the calls that chain all three.
+//! The third stage: the warps of a block.
 
 use super::exchange::{gather, relay, stage, stages};
-use super::partial::{AfterStage2, Init, NoInit, ThreadPartial};
-use super::plan::{Exchange, Strategy};
+use super::partial::{AfterStage2, ThreadPartial};
+use super::plan::Exchange;
+use super::policy::{Auto, CrossWarpPolicy, Linear};
 use super::problem::{Outputs, Plans, ReduceProblem, Results, on_width};
 use super::scratch::{Scratch, ScratchFor};
-use super::{BlockReduce2d, BlockReduce2dSync};
-use crate::sealed::Sealed;
 use crate::arch;
 use crate::distribution::{Distribution, Of};
 use crate::element::Value;
-use crate::meta::{Extents, unroll};
+use crate::meta::{Counted, unroll};
 use crate::op::ReduceOp;
 use crate::tile::Tile;
 use core::marker::PhantomData;
-
-/// How the third stage combines the warps' partials once they are in shared memory.
-pub trait CrossWarpPolicy: Sealed + 'static {
-    #[doc(hidden)]
-    const STRATEGY: Strategy;
-}
-
-macro_rules! policies {
-    ($($(#[$doc:meta])* $name:ident)*) => {$(
-        $(#[$doc])*
-        pub struct $name;
-
-        impl Sealed for $name {}
-
-        impl CrossWarpPolicy for $name {
-            const STRATEGY: Strategy = Strategy::$name;
-        }
-    )*};
-}
-
-policies! {
-    /// [`Tree`] or [`TwoRound`], whichever is shorter for the shape. They give the same bits.
-    Auto
-    /// Every thread reads all the partials, with wide loads, and combines them pairwise. It wins for
-    /// few warps.
-    Tree
-    /// TVM's way: each lane reads one partial, and every warp shuffles again. It wins for many warps
-    /// and for large accumulators.
-    TwoRound
-    /// ck_tile's left-to-right fold. Its order depends on the warp width, so float results may differ
-    /// between vendors.
-    Linear
-}
 
 /// The exchanges of the result distribution `D` on 32 and on 64 lanes.
 struct Exchanges<D, A, Policy>(PhantomData<(D, A, Policy)>);
@@ -130,53 +96,4 @@ impl<P: ReduceProblem, Policy: CrossWarpPolicy> BlockReduce2dCrossWarpSync<P, Po
         // SAFETY: as above.
         Tile::build(|cell| Some(unsafe { on_width!(gather(both!(), slots, number(cell), op)) }))
     }
-}
-
-impl<P: ReduceProblem, O: ReduceOp<P::Compute>> ThreadPartial<P, O> {
-    /// Runs the second and the third stage.
-    #[inline]
-    #[cfg_attr(not(tilefold_device), track_caller)]
-    pub fn finish(self, op: O, scratch: &mut impl ScratchFor<P, O::Acc>) -> Results<P, O::Out> {
-        BlockReduce2dCrossWarpSync::<P>::run(BlockReduce2dSync::<P>::run(self, op), scratch, op)
-    }
-}
-
-/// Reduces a tile through all three stages. The scratch's type names the problem.
-///
-/// ```
-/// #[tilefold::kernels(targets(sm_90))]
-/// mod gpu {
-///     use tilefold::prelude::*;
-///
-///     type Shape = Reduce2dShape<S<1, 4>, S<1, 512>, S<1, 128>, S<1, 4>>;
-///     type Problem = Reduce2dProblem<f32, f32, Shape>;
-///
-///     #[kernel(threads = Shape::THREADS)]
-///     pub fn subtract_max(x: ViewMut<f32>, mut scratch: Scratch<Problem>) {
-///         let row = x.load::<Shape>([block_id(), 0]);
-///         let max = block_reduce(&row, Max, &mut scratch);
-///         x.store(&row.zip(&max.broadcast(), |x, max| x - max), [block_id(), 0]);
-///     }
-/// }
-/// ```
-#[inline]
-#[cfg_attr(not(tilefold_device), track_caller)]
-pub fn block_reduce<P: ReduceProblem, O: ReduceOp<P::Compute>>(
-    x: &Tile<P::In, P::Shape>,
-    op: O,
-    scratch: &mut Scratch<P, O::Acc>,
-) -> Results<P, O::Out> {
-    block_reduce_from(x, NoInit, op, scratch)
-}
-
-/// [`block_reduce`] with an `init`.
-#[inline]
-#[cfg_attr(not(tilefold_device), track_caller)]
-pub fn block_reduce_from<P: ReduceProblem, O: ReduceOp<P::Compute>>(
-    x: &Tile<P::In, P::Shape>,
-    init: impl Init<P, O::Acc>,
-    op: O,
-    scratch: &mut Scratch<P, O::Acc>,
-) -> Results<P, O::Out> {
-    BlockReduce2d::<P>::run(x, init, op).finish(op, scratch)
 }

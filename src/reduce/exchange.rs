@@ -135,8 +135,7 @@ pub(super) unsafe fn relay<'a, T, O: ReduceOp<T>>(
     op: O,
 ) {
     let exchange = known();
-    if exchange.relay > 1 && leads(known, exchange.plan.in_warp.levels + exchange.relay.ilog2())
-    {
+    if exchange.relay > 1 && leads(known, exchange.plan.in_warp.levels + exchange.relay.ilog2()) {
         // SAFETY: the caller's promise.
         let slots = unsafe { Slots::of(known, scratch, result) };
         let own = own_partial(known);
@@ -175,7 +174,10 @@ pub(super) unsafe fn gather<'a, T, O: ReduceOp<T>>(
         // One instruction over the whole warp beats shuffles over a part of it.
         let rank = back_end::thread_id() % 32;
         let acc = if rank < *count { slots.read(rank) } else { op.identity() };
-        return op.across(acc, Lanes { schedule: move || &known().plan.in_warp, rank, members, staged: false });
+        return op.across(
+            acc,
+            Lanes { schedule: move || &known().plan.in_warp, rank, members, staged: false },
+        );
     }
 
     let rank = plan.rank.apply(back_end::thread_id()) % (1 << second_round.levels);

@@ -13,11 +13,13 @@
 
 mod all_reduce;
 mod block;
+mod chain;
 mod exchange;
 mod partial;
 #[cfg(not(tilefold_device))]
 mod picture;
 mod plan;
+mod policy;
 mod problem;
 mod scratch;
 mod shared;
@@ -28,13 +30,12 @@ mod top_k;
 mod warp;
 
 pub use all_reduce::{AllReduceProblem, all_reduce, all_reduce_from, all_reduce_if};
-pub use block::{
-    Auto, BlockReduce2dCrossWarpSync, BlockReduce2dLinearCrossWarpSync, CrossWarpPolicy, Linear,
-    Tree, TwoRound, block_reduce, block_reduce_from,
-};
+pub use block::{BlockReduce2dCrossWarpSync, BlockReduce2dLinearCrossWarpSync};
+pub use chain::{block_reduce, block_reduce_from};
 pub use partial::{Init, NoInit, ThreadPartial, WarpPartial};
 #[cfg(not(tilefold_device))]
 pub use picture::Picture;
+pub use policy::{Auto, CrossWarpPolicy, Linear, Tree, TwoRound};
 pub use problem::{ArgProblem, Reduce2dProblem, ReduceProblem, Results};
 pub use scratch::Scratch;
 pub use shared::SharedReduce;

@@ -1,6 +1,7 @@
 //! Reductions that have not passed all their stages.
 
 use super::problem::{ReduceProblem, Results};
+use crate::distribution::Distribution;
 use crate::element::Value;
 use crate::op::ReduceOp;
 use crate::tile::Tile;
@@ -45,11 +46,19 @@ pub struct NoInit;
     message = "`{Self}` cannot be the `init` of this reduction",
     note = "give a `{A}`, a reference to a tile with one for each result, or `NoInit`"
 )]
-pub trait Init<P: ReduceProblem, A> {
+pub trait Init<P: ReduceProblem, A>: sealed::Init {
     /// Masked where there is none.
     #[doc(hidden)]
     fn per_result(self) -> Results<P, A>;
 }
+
+mod sealed {
+    pub trait Init {}
+}
+
+impl<A: Value> sealed::Init for A {}
+impl sealed::Init for NoInit {}
+impl<A, D: Distribution> sealed::Init for &Tile<A, D> {}
 
 #[diagnostic::do_not_recommend]
 impl<P: ReduceProblem, A: Value> Init<P, A> for A {

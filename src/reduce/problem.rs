@@ -1,10 +1,9 @@
 //! What is reduced, in which type, and along which axis.
 
 use super::plan::Plan;
-use crate::sealed::Sealed;
 use crate::distribution::{Axis, Distribution, PerRow, Reduced};
 use crate::element::{Indexed, Value, Widen};
-use crate::meta::refuse;
+use crate::sealed::Sealed;
 use crate::tile::Tile;
 use core::marker::PhantomData;
 
@@ -70,7 +69,7 @@ pub(super) struct Plans<D>(PhantomData<D>);
 
 impl<D: Distribution> Plans<D> {
     pub const BOTH: &'static [Plan; 2] = &{
-        refuse(D::ERROR);
+        crate::distribution::check::<D>();
         [Plan::new(&D::ENCODING, 32), Plan::new(&D::ENCODING, 64)]
     };
 }

@@ -4,19 +4,19 @@ use super::problem::{Outputs, Plans, ReduceProblem};
 use crate::arch::memory::Pointer;
 use crate::distribution::Of;
 use crate::element::Value;
-use crate::meta::Extents;
+use crate::meta::Counted;
 use crate::tile::hazard::{ANY, Hazards, NONE};
 use core::marker::PhantomData;
 
-/// A scratch up to this size has two halves.
+/// A scratch has two halves if one reduction's partials take no more than this.
 const MAX_DOUBLED_BYTES: usize = 2048;
 
 /// Where the warps of the problem `P` exchange accumulators of type `A`. A kernel gets one by
 /// declaring it as a parameter.
 ///
 /// It belongs to an accumulator type, not to an operator, so a max and a sum can share one. Reusing
-/// it needs no care. Up to 2 KB it has two halves that take turns, and each reduction has one
-/// barrier. A larger one gets a second barrier when it is used again.
+/// it needs no care. If a reduction's partials take up to 2 KB, it has two halves that take turns, and
+/// each reduction has one barrier. A larger one gets a second barrier when it is used again.
 pub struct Scratch<P: ReduceProblem, A = <P as ReduceProblem>::Compute> {
     base: Pointer<A>,
     /// In bytes.

@@ -7,7 +7,7 @@ use crate::arch::memory::Pointer;
 use crate::arch::{self, back_end};
 use crate::distribution::{Encoding, Factor};
 use crate::element::{Operand, Value};
-use crate::meta::{Extents, product};
+use crate::meta::{Counted, Extents, product};
 use crate::op::ReduceOp;
 use crate::tile::Shared;
 use crate::tile::hazard::{ANY, NONE};

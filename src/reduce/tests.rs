@@ -52,7 +52,7 @@ impl Drawn {
         let [warps, lanes, registers] =
             self.owners.each_ref().map(|owned| owned.iter().map(name).collect::<Vec<_>>());
         let [rows, cols, copies] = &self.factors;
-        Encoding::new(rows, cols).copies(copies).warps(&warps).lanes(&lanes).registers(&registers)
+        Encoding::new(rows, cols).replicas(copies).warps(&warps).lanes(&lanes).registers(&registers)
     }
 
     /// The row, the column and the copy that a thread holds in a register.

@@ -9,7 +9,6 @@ use crate::op::ReduceOp;
 use crate::tile::{Tile, cell_at};
 use core::marker::PhantomData;
 
-
 /// The first stage. Each thread folds its own elements from left to right, or from top to bottom.
 ///
 /// It needs no other thread, so it may run under any condition.

@@ -35,7 +35,11 @@ impl<P: ReduceProblem> BlockReduce2dSync<P> {
 
 /// Runs the levels of `plan` that lie inside a warp.
 #[inline]
-pub(super) fn reduce_in_warp<'a, T, O: ReduceOp<T>>(known: impl Known<'a, Plan>, acc: O::Acc, op: O) -> O::Acc {
+pub(super) fn reduce_in_warp<'a, T, O: ReduceOp<T>>(
+    known: impl Known<'a, Plan>,
+    acc: O::Acc,
+    op: O,
+) -> O::Acc {
     let plan = known();
     if plan.in_warp.levels == 0 {
         return acc;
@@ -50,7 +54,10 @@ pub(super) fn reduce_in_warp<'a, T, O: ReduceOp<T>>(known: impl Known<'a, Plan>,
     };
     // A mask that differs between lanes costs NVIDIA a `match` and a second, slow copy of the code.
     let members = Members { named: if plan.warps_stay_together { warp } else { needed }, needed };
-    op.across(acc, Lanes { schedule: move || &known().in_warp, rank, members, staged: plan.partials > 1 })
+    op.across(
+        acc,
+        Lanes { schedule: move || &known().in_warp, rank, members, staged: plan.partials > 1 },
+    )
 }
 
 /// One lane's view of the lanes that it reduces with.
@@ -146,7 +153,11 @@ impl<'a, S: Known<'a, Schedule>> LaneGroup for Lanes<S> {
 
     #[inline]
     fn redux(self, operation: Redux, word: u32) -> Option<u32> {
-        if (self.schedule)().covers_warp { lanes::redux(operation, word, self.members) } else { None }
+        if (self.schedule)().covers_warp {
+            lanes::redux(operation, word, self.members)
+        } else {
+            None
+        }
     }
 
     #[inline]

@@ -2,8 +2,7 @@
 
 use super::Error;
 use super::module::Kernel;
-use super::pack::Packed;
-use crate::sim::Statistics;
+use crate::sim::{Region, Statistics};
 use std::any::Any;
 
 /// What one launch may ask for.
@@ -12,6 +11,23 @@ pub(super) struct Limits {
     pub shared_bytes: usize,
     /// HIP counts a grid in threads, of which each axis has fewer than 2^32.
     pub grid_in_threads: bool,
+}
+
+/// What every back end launches with.
+pub(super) struct Packed {
+    /// One for each kernel argument. A driver reads as many low bytes as that argument has.
+    pub slots: Vec<u64>,
+    pub regions: Vec<Region>,
+    pub shared_bytes: usize,
+}
+
+#[cfg(any(feature = "cuda", feature = "hip"))]
+impl Packed {
+    /// The `kernelParams` of both drivers, which only read through these pointers.
+    pub fn kernel_params(&self) -> Vec<*mut std::ffi::c_void> {
+        const { assert!(cfg!(target_endian = "little"), "a 32-bit slot is the low half of its word") };
+        self.slots.iter().map(|slot| std::ptr::from_ref(slot).cast_mut().cast()).collect()
+    }
 }
 
 /// Addresses are numbers, as in the drivers. Everything is ordered on the back end's one stream.

@@ -18,10 +18,24 @@ pub struct Buffer<T> {
     element: PhantomData<T>,
 }
 
+impl Device {
+    /// A buffer of `len` values whose bytes are all zero.
+    pub fn zeros<T: Value>(&self, len: usize) -> Result<Buffer<T>, Error> {
+        Buffer::zeros(self, len)
+    }
+
+    /// A buffer that holds a copy of `values`.
+    pub fn upload<T: Value>(&self, values: &[T]) -> Result<Buffer<T>, Error> {
+        let mut buffer = self.zeros(values.len())?;
+        buffer.write(0, values)?;
+        Ok(buffer)
+    }
+}
+
 impl<T: Value> Buffer<T> {
     const STAGED: usize = STAGING_BYTES.div_ceil(T::BYTES);
 
-    pub(super) fn zeros(device: &Device, len: usize) -> Result<Self, Error> {
+    fn zeros(device: &Device, len: usize) -> Result<Self, Error> {
         let bytes = len.saturating_mul(T::BYTES);
         ensure!(
             bytes <= isize::MAX as usize,

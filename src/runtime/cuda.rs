@@ -1,17 +1,13 @@
 //! NVIDIA GPUs, through cudarc and the driver API.
 
-use super::back_end::{BackEnd, Limits};
-use super::error::ensure;
+use super::back_end::{BackEnd, Limits, Packed};
 use super::loaded::Functions;
-use super::pack::Packed;
-use super::{Device, Error, Kernel, Tensor, TensorMut};
-use crate::element::Element;
+use super::{Device, Error, Kernel};
 use crate::target::Target;
 use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction_attribute, CUresult};
-use cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut, DriverError, result};
+use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 use std::any::Any;
 use std::ffi::CString;
-use std::rc::Rc;
 use std::sync::Arc;
 
 static FUNCTIONS: Functions = Functions::new();
@@ -24,7 +20,7 @@ struct Cuda {
     max_shared_bytes: i32,
 }
 
-fn failed(call: &'static str) -> impl Fn(DriverError) -> Error {
+pub(super) fn failed(call: &'static str) -> impl Fn(DriverError) -> Error {
     move |DriverError(code)| Error::Driver { call, code: code as u32, name: format!("{code:?}") }
 }
 
@@ -62,42 +58,6 @@ impl Device {
     /// The cudarc stream that this device launches on, if it is a CUDA device.
     pub fn cudarc_stream(&self) -> Option<&Arc<CudaStream>> {
         (&*self.0 as &dyn Any).downcast_ref::<Cuda>().map(|cuda| &cuda.stream)
-    }
-
-    /// The stream, if memory of `owner` can be used on it.
-    fn stream_for(&self, owner: &CudaStream) -> Result<&CudaStream, Error> {
-        let stream = self
-            .cudarc_stream()
-            .filter(|stream| stream.context().cu_ctx() == owner.context().cu_ctx());
-        ensure!(stream.is_some(), "the cudarc slice is not in the CUDA context of {self}");
-        Ok(stream.expect("just checked"))
-    }
-}
-
-impl<'a, T: Element> Tensor<'a, T> {
-    /// A cudarc slice or view as a vector, without a copy. cudarc's own ordering between streams
-    /// covers the launches that are made while the tensor lives.
-    pub fn from_cudarc(device: &'a Device, slice: &'a impl DevicePtr<T>) -> Result<Self, Error> {
-        let (address, guard) = slice.device_ptr(device.stream_for(slice.stream())?);
-        // SAFETY: the slice is borrowed, and the guard orders later uses after ours.
-        let mut tensor = unsafe { Self::from_raw(device, address, slice.len()) };
-        tensor.raw._guard = Some(Rc::new(guard));
-        Ok(tensor)
-    }
-}
-
-impl<'a, T: Element> TensorMut<'a, T> {
-    /// [`Tensor::from_cudarc`], for writing.
-    pub fn from_cudarc_mut(
-        device: &'a Device,
-        slice: &'a mut impl DevicePtrMut<T>,
-    ) -> Result<Self, Error> {
-        let (stream, len) = (device.stream_for(slice.stream())?, slice.len());
-        let (address, guard) = slice.device_ptr_mut(stream);
-        // SAFETY: as in `from_cudarc`, and the borrow is exclusive.
-        let mut tensor = unsafe { Self::from_raw(device, address, len) };
-        tensor.raw._guard = Some(Rc::new(guard));
-        Ok(tensor)
     }
 }
 

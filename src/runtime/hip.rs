@@ -1,8 +1,7 @@
 //! AMD GPUs, through the HIP runtime.
 
-use super::back_end::{BackEnd, Limits};
+use super::back_end::{BackEnd, Limits, Packed};
 use super::loaded::Functions;
-use super::pack::Packed;
 use super::{Device, Error, Kernel};
 use cubecl_hip_sys as sys;
 use std::ffi::{CStr, c_char, c_void};

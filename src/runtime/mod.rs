@@ -5,13 +5,15 @@
 //! the calling thread, and leaves it so.
 //!
 //! A kernel's first launch loads its module. To capture launches in a graph, run each once beforehand;
-//! while capturing, neither create, copy nor drop a [`Buffer`].
+//! while capturing, neither create, copy nor drop a [`Buffer`], or a tensor of a cudarc slice.
 
-mod argument;
+pub(crate) mod argument;
 mod back_end;
 mod buffer;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(feature = "cuda")]
+mod cudarc_slice;
 mod device;
 mod error;
 #[cfg(feature = "hip")]
@@ -21,13 +23,13 @@ mod launch;
 mod loaded;
 mod manifest;
 mod module;
+mod open;
 mod pack;
 mod sim;
 mod tensor;
 
 pub use argument::Argument;
-#[doc(hidden)]
-pub use argument::Passed;
+
 pub use buffer::Buffer;
 pub use device::Device;
 pub use error::Error;

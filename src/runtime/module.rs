@@ -101,11 +101,14 @@ impl Kernel {
 }
 
 /// A kernel, or a listed instance of a generic one. Only these have a `launch`.
+///
+/// # Safety
+/// `launch` trusts that the entry point has its parameters. Only the macro implements this.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not among the instances of this kernel",
     note = "list it, as in `#[kernel(threads = .., instances(<A>, <B>))]`"
 )]
-pub trait Instance {
+pub unsafe trait Instance {
     /// Its entry point.
     const KERNEL: &'static Kernel;
 }

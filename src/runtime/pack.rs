@@ -1,20 +1,13 @@
 //! Checks a launch's arguments against the kernel's parameters, and lays them out in slots.
 
 use super::argument::Passed;
+use super::back_end::Packed;
 use super::error::ensure;
 use super::tensor::RawTensor;
 use super::{Device, Error};
 use crate::kernel::{Kind, Signature};
 use crate::sim::Region;
 use crate::tile::Demand;
-
-/// What every back end launches with.
-pub(super) struct Packed {
-    /// One for each kernel argument. A driver reads as many low bytes as that argument has.
-    pub slots: Vec<u64>,
-    pub regions: Vec<Region>,
-    pub shared_bytes: usize,
-}
 
 pub(super) fn pack(
     signature: &Signature,
@@ -28,7 +21,7 @@ pub(super) fn pack(
     let params = signature.params.iter().filter(|(.., kind)| !matches!(kind, Kind::Shared { .. }));
     ensure!(
         params.clone().count() == arguments.len(),
-        "a `Shared` or `Scratch` parameter hides behind a type alias from outside the kernel's module"
+        "the macro could not tell a `Shared`, `SharedSlice` or `Scratch` parameter by its type: write that name in the signature, or in an alias in the kernel's module"
     );
 
     for (&(name, _, kind), argument) in params.zip(arguments) {
@@ -103,7 +96,8 @@ fn describe(
             "`{name}` is `PerBlock`, which needs a one-dimensional grid"
         );
         let blocks = if per_block { grid[0] } else { 1 };
-        let fits = blocks.checked_mul(rows * cols) == Some(tensor.len())
+        let fits = rows.checked_mul(cols).and_then(|each| each.checked_mul(blocks))
+            == Some(tensor.len())
             && (shape.len() < 2 || shape.last() == Some(&cols));
         ensure!(
             fits,
@@ -138,13 +132,4 @@ fn describe(
         "`{name}` is `Aligned`, so its rows must be contiguous and whole multiples of 16 bytes, but it is {shape:?} by {strides:?}"
     );
     Ok(vec![rows, cols, row_stride])
-}
-
-#[cfg(any(feature = "cuda", feature = "hip"))]
-impl Packed {
-    /// The `kernelParams` of both drivers, which only read through these pointers.
-    pub fn kernel_params(&self) -> Vec<*mut std::ffi::c_void> {
-        const { assert!(cfg!(target_endian = "little"), "a 32-bit slot is the low half of its word") };
-        self.slots.iter().map(|slot| std::ptr::from_ref(slot).cast_mut().cast()).collect()
-    }
 }

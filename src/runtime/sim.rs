@@ -1,9 +1,8 @@
 //! The simulator as a back end. Its memory is the host's, and its launches are synchronous.
 
 use super::Error;
-use super::back_end::{BackEnd, Limits};
+use super::back_end::{BackEnd, Limits, Packed};
 use super::module::Kernel;
-use super::pack::Packed;
 use crate::sim::{self, Job, Simulator, Statistics, Stop};
 use std::alloc::{self, Layout};
 use std::ptr;

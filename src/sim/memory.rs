@@ -3,27 +3,10 @@
 //! Only a barrier orders the accesses of two threads. So two accesses race exactly when they fall
 //! between the same two barriers, whichever fiber happened to run first.
 
+use super::job::{Job, Region, Statistics};
 use super::report::{Fault, Finding, Site};
-use super::{Job, Statistics};
 use crate::target::instruction::{AtomicOp, Chunk, Space};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
-
-/// A stretch of global memory that an argument covers.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Region {
-    pub start: usize,
-    pub bytes: usize,
-    /// The size of each access that the host makes to it. Racing blocks are no undefined behaviour
-    /// as long as their accesses are atomic and of one size.
-    pub unit: usize,
-    pub writable: bool,
-}
-
-impl Region {
-    pub fn overlaps(&self, other: &Region) -> bool {
-        self.start.max(other.start) < (self.start + self.bytes).min(other.start + other.bytes)
-    }
-}
 
 /// One access by one thread.
 #[derive(Clone, Copy)]

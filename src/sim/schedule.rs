@@ -1,10 +1,10 @@
 //! Runs the fibers of one block at a time, and completes the operations that they wait at.
 
+use super::job::{Job, Stop};
 use super::lanes::{self, Source};
 use super::memory::Memory;
 use super::report::{Fault, Finding};
 use super::thread::{BLOCK, Block, State, Thread};
-use super::{Job, Stop};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 use std::cell::{Cell, RefCell};
@@ -51,6 +51,7 @@ pub(super) fn run_blocks(job: Job<'_>, claims: impl Iterator<Item = usize>) -> R
         result = block.run(&mut fibers);
         for (id, mut fiber) in fibers.drain(..).enumerate() {
             block.running.set(id);
+            block.threads[id].state.set(State::Abandoned);
             fiber.force_unwind();
             stacks.push(fiber.into_stack());
         }

@@ -1,6 +1,6 @@
 //! The simulator as a running kernel sees it.
 
-use super::Job;
+use super::job::Job;
 use super::memory::{Access, Memory};
 use super::report::{Fault, Finding, Site};
 use crate::target::Target;
@@ -13,10 +13,15 @@ use std::panic::Location;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum State {
     Ready,
-    AtLaneOp { op: LaneOp, members: Members },
+    AtLaneOp {
+        op: LaneOp,
+        members: Members,
+    },
     AtBarrier,
     Returned,
     Faulted,
+    /// Its block has ended, and its stack is being unwound.
+    Abandoned,
 }
 
 pub(super) struct Thread {
@@ -74,7 +79,7 @@ impl Thread {
     #[inline]
     fn wait(&self, state: State) {
         // A destructor may get here while the fiber is being torn down, and must not stop that.
-        if !std::thread::panicking() {
+        if self.state.get() != State::Abandoned {
             self.state.set(state);
             // SAFETY: the fiber set its yielder when it started, and it is the one running.
             unsafe { &*self.yielder.get() }.suspend(());

@@ -1,10 +1,10 @@
 //! A tile, spread over the registers of a block's threads.
 
-use crate::sealed::Sealed;
 use crate::arch;
 use crate::distribution::{Axis, Distribution, Of, Reduced};
 use crate::element::{Element, Index, Indexed, Quantized};
-use crate::meta::{Extents, S, unroll};
+use crate::meta::{Counted, Extents, S, unroll};
+use crate::sealed::Sealed;
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 use generic_array::GenericArray;
@@ -300,9 +300,9 @@ impl<D: Distribution> SameAs<D> for D {}
     note = "a partial result must pass `BlockReduce2dSync` and `BlockReduce2dCrossWarpSync` first"
 )]
 pub trait Whole: Sealed {
-    #[doc(hidden)]
+    /// The tile's element.
     type Element: Copy;
-    #[doc(hidden)]
+    /// The tile's distribution.
     type Distribution: Distribution;
     #[doc(hidden)]
     fn tile(&self) -> &Tile<Self::Element, Self::Distribution>;

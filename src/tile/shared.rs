@@ -3,12 +3,12 @@
 use super::hazard::{ANY, Hazards, Key, NONE, mix};
 use super::window::Window;
 use super::{Tile, Whole};
-use crate::sealed::Sealed;
 use crate::arch::memory::Pointer;
 use crate::arch::{self, mark};
 use crate::distribution::{Distribution, Of};
 use crate::element::Value;
-use crate::meta::{Extents, product};
+use crate::meta::{Counted, Extents, product};
+use crate::sealed::Sealed;
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
 
@@ -16,11 +16,18 @@ use core::ops::{Deref, DerefMut};
 #[diagnostic::on_unimplemented(
     message = "a shared buffer's shape is `S<..>`; or use `SharedSlice<T>`"
 )]
-pub trait SharedShape: 'static {
+pub trait SharedShape: sealed::Shape + 'static {
     /// Empty if the length is given at launch.
     #[doc(hidden)]
     const SHAPE: &'static [usize];
 }
+
+mod sealed {
+    pub trait Shape {}
+}
+
+impl<E: Extents> sealed::Shape for E {}
+impl sealed::Shape for AtLaunch {}
 
 impl<E: Extents + 'static> SharedShape for E {
     const SHAPE: &'static [usize] = E::DIMS;
@@ -141,6 +148,16 @@ impl<T: Value, E: SharedShape> Shared<T, E> {
         }
     }
 
+    /// Refuses a vector whose last elements no tile of `D` could reach.
+    const fn check_rows<D: Distribution>() {
+        if let ([len], 2..) = (E::SHAPE, D::ROWS) {
+            assert!(
+                len.is_multiple_of(D::COLS),
+                "this shared vector ends inside a row of the tile: give it two extents"
+            );
+        }
+    }
+
     /// The key of a whole tile of `D` at the buffer's corner.
     const fn key<D: Distribution>() -> Key {
         let maps = Of::<D>::MAPS;
@@ -176,10 +193,11 @@ impl<T: Value, E: SharedShape> Shared<T, E> {
     /// The tile at the start of the buffer. What lies outside the buffer is masked.
     ///
     /// A buffer of several extents is a matrix whose rows are its last extent. A vector is cut into
-    /// rows as long as the tile's.
+    /// rows as long as the tile's; for a tile of several rows, only whole ones lie inside it.
     #[inline]
     #[cfg_attr(not(tilefold_device), track_caller)]
     pub fn load<D: Distribution>(&self) -> Tile<T, D> {
+        const { Self::check_rows::<D>() };
         mark();
         self.load_as([0, 0], const { Self::key::<D>() })
     }
@@ -188,6 +206,7 @@ impl<T: Value, E: SharedShape> Shared<T, E> {
     #[inline]
     #[cfg_attr(not(tilefold_device), track_caller)]
     pub fn load_at<D: Distribution>(&self, origin: [usize; 2]) -> Tile<T, D> {
+        const { Self::check_rows::<D>() };
         mark();
         self.load_as(origin, ANY)
     }
@@ -196,6 +215,7 @@ impl<T: Value, E: SharedShape> Shared<T, E> {
     #[inline]
     #[cfg_attr(not(tilefold_device), track_caller)]
     pub fn store<X: Whole<Element = T>>(&mut self, tile: &X) {
+        const { Self::check_rows::<X::Distribution>() };
         mark();
         self.store_as(tile.tile(), [0, 0], const { Self::key::<X::Distribution>() });
     }
@@ -204,6 +224,7 @@ impl<T: Value, E: SharedShape> Shared<T, E> {
     #[inline]
     #[cfg_attr(not(tilefold_device), track_caller)]
     pub fn store_at<X: Whole<Element = T>>(&mut self, tile: &X, origin: [usize; 2]) {
+        const { Self::check_rows::<X::Distribution>() };
         mark();
         self.store_as(tile.tile(), origin, ANY);
     }
@@ -277,22 +298,16 @@ impl<T: Value, E: SharedShape> Shared<T, E> {
         &self.hazards
     }
 
-    /// What the macro turns `s[i]` into, after it has placed the barrier. It is not `unsafe`, so that
-    /// the user's own expressions never end up inside an `unsafe` block.
+    /// What the macro turns a read of `s[i]` into, after it has placed the barrier.
+    ///
+    /// # Safety
+    /// As for [`read_unsynced`](Self::read_unsynced).
     #[doc(hidden)]
     #[inline]
     #[cfg_attr(not(tilefold_device), track_caller)]
-    pub fn __read(&self, index: impl SharedIndex) -> SharedElement<T> {
-        // SAFETY: the macro has placed the barriers.
+    pub unsafe fn __read(&self, index: impl SharedIndex) -> SharedElement<T> {
+        // SAFETY: the caller's promise.
         SharedElement(unsafe { self.read_unsynced(index) })
-    }
-
-    #[doc(hidden)]
-    #[inline]
-    #[cfg_attr(not(tilefold_device), track_caller)]
-    pub fn __write(&mut self, index: impl SharedIndex, value: T) {
-        // SAFETY: the macro has placed the barriers.
-        unsafe { self.write_unsynced(index, value) }
     }
 }
 

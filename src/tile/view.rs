@@ -1,46 +1,15 @@
 //! A kernel's view of global memory.
 
+use super::access::{Access, ReadOnly, ReadWrite};
 use super::layout::{Aligned, Demand, Frame, Layout, Strided};
 use super::window::Window;
 use super::{Tile, Whole};
-use crate::sealed::Sealed;
 use crate::arch::memory::Pointer;
 use crate::arch::{self, back_end, mark};
 use crate::distribution::{Distribution, Of};
-use crate::element::{Number, Value};
-use crate::target::instruction::AtomicOp;
+use crate::element::Value;
+use crate::sealed::Sealed;
 use core::marker::PhantomData;
-
-/// What a kernel may do with a [`View`]: [`ReadOnly`], [`Aliased`] or [`ReadWrite`].
-pub trait Access: Sealed + 'static {
-    #[doc(hidden)]
-    const WRITES: bool;
-    #[doc(hidden)]
-    const MAY_OVERLAP_WRITES: bool;
-}
-
-macro_rules! accesses {
-    ($($(#[$doc:meta])* $name:ident $writes:literal $overlaps:literal)*) => {$(
-        $(#[$doc])*
-        pub struct $name;
-
-        impl Sealed for $name {}
-
-        impl Access for $name {
-            const WRITES: bool = $writes;
-            const MAY_OVERLAP_WRITES: bool = $overlaps;
-        }
-    )*};
-}
-
-accesses! {
-    /// Reads memory that nothing writes during the launch, through the read-only cache.
-    ReadOnly false false
-    /// Reads memory that another argument may write, for kernels that can also run in place.
-    Aliased false true
-    /// Reads and writes.
-    ReadWrite true true
-}
 
 /// A kernel's view of a matrix in global memory. A vector is a matrix of one row or one column.
 ///
@@ -185,7 +154,7 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
     }
 
     #[inline]
-    fn pointer<P: Position>(&self, at: P) -> Pointer<T> {
+    pub(super) fn pointer<P: Position>(&self, at: P) -> Pointer<T> {
         let (extents, [row, col]) = (self.frame::<P>().extents, at.pair());
         arch::check_index(row, extents[0]);
         arch::check_index(col, extents[1]);
@@ -295,39 +264,4 @@ impl<T: Value, L: Layout> ViewMut<T, L> {
             });
         }
     }
-}
-
-/// An integer of 32 or 64 bits. Floats have no atomics here, since their order would change results.
-#[diagnostic::on_unimplemented(message = "atomics need an integer of 32 or 64 bits, not `{Self}`")]
-pub trait Atomic: Number {}
-
-impl Atomic for i32 {}
-impl Atomic for u32 {}
-impl Atomic for i64 {}
-impl Atomic for u64 {}
-
-macro_rules! atomics {
-    ($($(#[$doc:meta])* $name:ident $signed:ident $unsigned:ident)*) => {
-        impl<T: Atomic, L: Layout> ViewMut<T, L> {$(
-            $(#[$doc])*
-            /// It is atomic across the GPU, orders no other access, and gives the old value.
-            #[inline]
-            #[cfg_attr(not(tilefold_device), track_caller)]
-            pub fn $name(&self, at: impl Position, value: T) -> T {
-                mark();
-                let op = if T::INTEGER == Some(true) { AtomicOp::$signed } else { AtomicOp::$unsigned };
-                // SAFETY: as in `set`.
-                unsafe { self.pointer(at).atomic(op, value) }
-            }
-        )*}
-    };
-}
-
-atomics! {
-    /// Adds to one element, wrapping.
-    atomic_add Add Add
-    /// Lowers one element to at most `value`.
-    atomic_min MinSigned MinUnsigned
-    /// Raises one element to at least `value`.
-    atomic_max MaxSigned MaxUnsigned
 }

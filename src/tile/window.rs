@@ -5,10 +5,9 @@ use crate::arch::memory::{Pointer, pack, unpack};
 use crate::arch::{self, back_end};
 use crate::distribution::{Distribution, Of};
 use crate::element::Value;
-use crate::meta::{Extents, unroll};
+use crate::meta::{Counted, Extents, unroll};
 use crate::target::instruction::Chunk;
 use core::marker::PhantomData;
-
 
 /// The number of elements in each access to a tile of `T` in `D`, when alignment allows.
 struct Run<T, D>(PhantomData<(T, D)>);
@@ -128,6 +127,10 @@ impl<T: Value> Window<T> {
             });
             return tile;
         }
+        // In a loop over tiles, LLVM would keep a 64-bit offset for each cell in registers.
+        let address =
+            Window { strides: [self.strides[0], back_end::afresh(self.strides[1])], ..self }
+                .addresses::<D>(false);
         Tile::build(|cell| {
             // Read first: in an `else`, LLVM would choose between two addresses, one on the stack.
             let mut value = padding;

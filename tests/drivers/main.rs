@@ -44,6 +44,12 @@ fn exercise(gpu: &str) -> Result<(), Error> {
             .all(Tensor::from_cudarc(&device, &own)?)
             .run(TensorMut::from_cudarc_mut(&device, &mut out)?)?;
         assert!(Tensor::from_cudarc(&Device::sim(tilefold::Target::Sm90), &own).is_err());
+        // The same context, but cudarc would order nothing between its default stream and ours.
+        let unordered = cudarc::driver::CudaContext::new(0).unwrap().default_stream();
+        let theirs = unordered.alloc_zeros::<f32>(8).unwrap();
+        let refusal = Tensor::from_cudarc(&device, &theirs).unwrap_err().to_string();
+        assert!(refusal.contains("does not order"), "{refusal}");
+        assert!(Tensor::from_cudarc(&Device::from_cudarc(unordered)?, &theirs).is_ok());
     }
     Ok(())
 }

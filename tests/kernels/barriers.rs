@@ -245,6 +245,22 @@ pub mod gpu {
     }
 
     #[kernel(threads = 256)]
+    pub fn a_closure_after_a_barrier(x: In, y: Out, mut s: Slots, mut scratch: Scratch<Block>) {
+        let t = thread_id();
+        all_reduce_if(true, [x.at([t])], NoInit, Max, &mut scratch, |max| {
+            s[t] = max.wrapping_sub(t as u32)
+        });
+        y.set([t], s[255 - t]);
+    }
+
+    #[kernel(threads = 256)]
+    pub fn closures_of_iterators(x: In, y: Out, mut s: Slots) {
+        let t = thread_id();
+        let written = (0..1).map(|_| s[t] = x.at([t])).count() as u32;
+        y.set([t], written + (0..4).map(|k| s[(t + k) % 256]).max().unwrap_or(0));
+    }
+
+    #[kernel(threads = 256)]
     pub fn guarded(x: In, y: Out) {
         let leads = thread_id() == 0;
         if leads {
@@ -324,6 +340,8 @@ cases! {
     after_an_early_return: 1, Some(1), |t| if t < 10 { 3 * x(201 + t) } else { 0 };
     read_in_a_condition: 2, Some(2), |t| if x(255 - t) > 100 { 0 } else { x(t) };
     a_reduce_s_barrier_serves: 1, Some(1), |t| t;
+    a_closure_after_a_barrier: 2, Some(2), |t| x(t);
+    closures_of_iterators: 1, Some(1), |t| 1 + x((t + 3).min(255));
 }
 
 fn run(case: &Case, device: &Device) -> Outcome<Vec<u32>> {
@@ -396,4 +414,21 @@ fn scratch_is_reused_back_to_back() {
         })
     });
     assert_eq!(got, [3 + 3072; 256]);
+}
+
+#[test]
+fn barriers_hold_in_a_launch_from_a_destructor_during_a_panic() {
+    struct Launches<'a>(&'a mut Option<Outcome<Vec<u32>>>);
+    impl Drop for Launches<'_> {
+        fn drop(&mut self) {
+            *self.0 = Some(run(&CASES[0], &Device::sim(Target::Sm90)));
+        }
+    }
+    let mut outcome = None;
+    let unwound = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        let _launches = Launches(&mut outcome);
+        std::panic::resume_unwind(Box::new(()))
+    }));
+    assert!(unwound.is_err());
+    assert_eq!(outcome.unwrap().unwrap(), (0..256).map(CASES[0].expected).collect::<Vec<_>>());
 }

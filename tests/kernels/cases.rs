@@ -18,7 +18,7 @@ pub mod gpu {
     pub type Wide<T, C> = Reduce2dProblem<T, C, Row<64, 8>>;
 
     tilefold::distribution! {
-        pub Twice = Encoding::new(&[], &[48]).copies(&[2]).warps(&[Replica(0)]).lanes(&[Col(0)]);
+        pub Twice = Encoding::new(&[], &[48]).replicas(&[2]).warps(&[Replica(0)]).lanes(&[Col(0)]);
     }
 
     /// Reduces whole rows of any length, and has every thread write what it got.

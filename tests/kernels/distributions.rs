@@ -69,7 +69,7 @@ fn a_wrong_encoding_says_what_is_wrong() {
         (plain.lanes(&[Row(0), Col(1)]), "does not have"),
         (plain.lanes(&[Row(0)]).lanes(&[Col(0)]), "at most once"),
         (
-            plain.copies(&[2]).lanes(&[Row(0), Col(0)]).registers(&[Replica(0)]),
+            plain.replicas(&[2]).lanes(&[Row(0), Col(0)]).registers(&[Replica(0)]),
             "only warps and lanes",
         ),
         (Encoding::new(&[0], &[]).lanes(&[Row(0)]), "zero"),
@@ -92,7 +92,7 @@ fn a_wrong_encoding_says_what_is_wrong() {
 #[test]
 fn a_distribution_prints_and_draws_itself() {
     let encoding = Encoding::new(&[2], &[2, 2])
-        .copies(&[2])
+        .replicas(&[2])
         .warps(&[Replica(0), Row(0)])
         .lanes(&[Col(0)])
         .registers(&[Col(1)]);

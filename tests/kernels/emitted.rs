@@ -4,7 +4,7 @@
 mod measure;
 
 use crate::*;
-use measure::{Machine, assert_lean, llvm_tool, ptx_of, run};
+use measure::{Machine, assert_lean, assert_ready_made, llvm_tool, ptx_of, run};
 use std::process::Command;
 use tilefold::Target;
 use tilefold::runtime::Module;
@@ -12,6 +12,11 @@ use tilefold::runtime::Module;
 #[tilefold::kernels(listings)]
 mod six {
     include!("../../benches/codegen/six.rs");
+}
+
+#[tilefold::kernels(listings)]
+mod loops {
+    include!("../../benches/build/loops.rs");
 }
 
 fn assert_all_lean(module: Module) {
@@ -37,7 +42,7 @@ lean! {
     so_do_placed_barriers barriers::gpu::MODULE;
     so_do_the_awkward_cases cases::gpu::MODULE;
     so_do_all_kinds_of_argument launch::gpu::MODULE;
-    so_does_the_maths maths::gpu::MODULE;
+    so_does_the_maths math::gpu::MODULE;
     so_does_an_array_of_256 meta::gpu::MODULE;
     so_do_all_operators_and_elements operators::gpu::MODULE;
     so_does_a_spread_of_shapes shapes::spread::MODULE;
@@ -67,7 +72,7 @@ fn the_six_kernels_take_the_tuned_path() {
                     (by_redux, !by_redux),
                     "{what}"
                 );
-                assert!(ptx.contains("ld.global.nc.v") && ptx.contains(".reqntid 256"), "{what}");
+                assert!(ptx.contains("ld.global.nc.v"), "{what}");
                 assert_eq!(ptx.contains("cvt.f32.f16"), name == "sum_f16", "{what}");
             } else {
                 assert!(
@@ -91,16 +96,33 @@ fn the_six_kernels_take_the_tuned_path() {
 }
 
 #[test]
+fn a_flat_loop_and_nested_loops_give_the_same_machine_code() {
+    for image in loops::MODULE.images() {
+        let kernels = assert_lean(image);
+        for extents in ["4x4", "8x8", "4x4x4"] {
+            let [flat, nested] =
+                ["flat", "nested"].map(|kind| &kernels[&format!("{kind}_{extents}")]);
+            assert!(flat.store_widths().iter().sum::<usize>() >= 64);
+            assert_eq!(flat.instructions, nested.instructions, "{extents} on {}", image.target());
+        }
+    }
+}
+
+#[test]
+fn a_large_block_leaves_room_for_its_registers() {
+    for image in ops::more::MODULE.images().iter().filter(|image| image.target().is_nvidia()) {
+        let ptx = |name| ptx_of(image.listing().unwrap(), name);
+        assert!(
+            ptx("softmax_longest").contains(".reqntid 512")
+                && !ptx("softmax_long").contains(".reqntid")
+        );
+    }
+}
+
+#[test]
 fn ready_made_kernels_have_16_byte_loads_and_no_spills() {
     for image in [ops::everywhere::MODULE, ops::more::MODULE].iter().flat_map(Module::images) {
-        for (name, machine) in assert_lean(image) {
-            let is_narrow = ["_any", "_merge", "_compact"].iter().any(|kind| name.ends_with(kind));
-            assert!(
-                is_narrow || machine.load_widths().contains(&16),
-                "{name} on {}",
-                image.target()
-            );
-        }
+        assert_ready_made(image);
     }
 }
 
@@ -120,7 +142,7 @@ fn modules_are_exported() {
 
 #[test]
 fn a_product_and_a_sum_are_never_fused() {
-    for image in maths::gpu::MODULE.images().iter().filter(|image| image.target().is_nvidia()) {
+    for image in math::gpu::MODULE.images().iter().filter(|image| image.target().is_nvidia()) {
         // ptxas may fuse any that lack a rounding mode.
         assert!(
             !["mul.f32", "add.f32", "sub.f32", "mul.f64", "add.f64"]
@@ -184,7 +206,11 @@ fn each_image_declares_the_manifest_s_arguments_and_block_size() {
                 slots.map(|slot| slot["type"].as_str().unwrap().to_owned()).collect();
             let declared: Vec<&str> = if target.is_nvidia() {
                 let ptx = ptx_of(image.listing().unwrap(), name);
-                assert!(ptx.contains(&format!(".reqntid {threads}")));
+                // ptxas is told of a partial warp, and of more threads than can have every register.
+                let needs_bound =
+                    threads.as_u64().is_some_and(|count| count > 256 || count % 32 != 0);
+                let bound = ptx.split_whitespace().skip_while(|&word| word != ".reqntid").nth(1);
+                assert_eq!(bound, needs_bound.then(|| threads.to_string()).as_deref(), "{name}");
                 let params = ptx.split(')').next().unwrap().split(".param").skip(1);
                 params
                     .map(|param| {

@@ -9,7 +9,7 @@ mod distributions;
 #[cfg(all(feature = "nvptx", feature = "amdgpu"))]
 mod emitted;
 mod launch;
-mod maths;
+mod math;
 mod meta;
 mod operators;
 mod ops;

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use rand::prelude::*;
-use tilefold::ops::{Reduce, Reduction, kernels::Shapes};
+use tilefold::ops::{Reduce, Reduction};
 use tilefold::prelude::*;
 use tilefold::{Device, Tensor, TensorMut};
 
@@ -112,7 +112,7 @@ fn values<T: Element>(shape: &[usize]) -> Vec<T> {
 }
 
 /// Checks a reduction of a dense tensor on every target, and that other strides give the same bits.
-fn check_reduce<T: Shapes, R: Reduction<T, Out: Element>>(
+fn check_reduce<T: Element, R: Reduction<T, Out: Element>>(
     op: &Reduce<T, R>,
     shape: &[usize],
     axes: &[isize],
@@ -473,5 +473,31 @@ fn a_wrong_call_is_refused_and_leaves_the_output_alone() -> Outcome {
     let mut workspace = device.zeros::<u8>(sum(&[1]).workspace_bytes()?)?;
     sum(&[1]).keep_dims().workspace(&mut workspace).run(y.tensor_mut(&[2, 1])?)?;
     assert_eq!(y.to_vec()?, [40_000.0; 2]);
+    Ok(())
+}
+
+#[test]
+fn an_operation_s_offsets_have_64_bits() {
+    let stride = (1 << 31) + 64;
+    let counts = same_on_each(|device| {
+        // The host maps zeroed pages only when they are touched.
+        let mut x = device.zeros::<i8>(2 * stride + 48)?;
+        (0..3).try_for_each(|row| x.write(row * stride, &vec![1; 16 * (row + 1)]))?;
+        let x = Tensor::from(&x).strided(0, &[3, 48], &[stride, 1])?;
+        [&[1][..], &[0], &[0, 1]]
+            .iter()
+            .map(|axes| more::POSITIVES.over(x.clone(), axes).to_buffer()?.to_vec())
+            .collect::<Outcome<Vec<_>>>()
+    });
+    assert_eq!(counts, [vec![16, 32, 48], [[3; 16], [2; 16], [1; 16]].concat(), vec![96]]);
+}
+
+#[test]
+#[ignore = "it takes minutes in a release build: cargo test --release --test kernels -- --ignored"]
+fn an_index_and_a_count_go_past_32_bits() -> Outcome {
+    let (device, len) = ("auto".parse::<Device>()?, (1 << 32) + 1000);
+    let mut x = device.zeros::<f16>(len)?;
+    x.write(len - 7, &[f16::ONE])?;
+    assert_eq!(everywhere::ARGMAX.all(&x).to_buffer()?.to_vec()?, [len as i64 - 7]);
     Ok(())
 }

@@ -20,7 +20,7 @@ macro_rules! shapes {
             tilefold::distribution! {
                 pub Interleaved = Encoding::new(&[2, 4, 2], &[2, 3, 8])
                     .warps(&[Col(1), Row(0), Col(0)]).lanes(&[Col(2), Row(1)]).registers(&[Row(2)]);
-                pub Replicated = Encoding::new(&[4, 2], &[2, 4, 2]).copies(&[3, 2])
+                pub Replicated = Encoding::new(&[4, 2], &[2, 4, 2]).replicas(&[3, 2])
                     .warps(&[Col(0), Replica(0)]).lanes(&[Row(0), Replica(1), Col(1)]).registers(&[Col(2), Row(1)]);
                 pub LanesOutermost = Encoding::new(&[2, 2], &[16, 2, 4])
                     .warps(&[Col(2), Row(1)]).lanes(&[Col(0), Row(0)]).registers(&[Col(1)]);

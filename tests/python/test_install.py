@@ -8,8 +8,10 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tarfile
+import time
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,9 +50,9 @@ needs_bare_toolchain = pytest.mark.skipif(
 )
 
 
-def attempt(crate: Path, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
-    """Runs cargo offline. An empty variable is left unset."""
-    environment = {
+def environment(crate: Path, **variables: str) -> dict[str, str]:
+    """For cargo, offline. An empty variable is left unset."""
+    settings = {
         **os.environ,
         "CARGO_BUILD_BUILD_DIR": str(BUILD),
         "CARGO_INCREMENTAL": "0",
@@ -65,10 +67,14 @@ def attempt(crate: Path, *arguments: str, **variables: str) -> subprocess.Comple
         "TILEFOLD_TOOLS": TOOLS,
         **variables,
     }
+    return {name: value for name, value in settings.items() if value}
+
+
+def attempt(crate: Path, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         ["cargo", *arguments],
         cwd=crate,
-        env={name: value for name, value in environment.items() if value},
+        env=environment(crate, **variables),
         capture_output=True,
         text=True,
         check=False,
@@ -347,6 +353,45 @@ def test_a_damaged_cache_entry_is_rebuilt(release: Release, tmp_path: Path) -> N
         assert entry.read_bytes() == whole
 
 
+def kill_build(crate: Path, after: str) -> None:
+    """Kills cargo and all that it has started, as soon as the macro has run the program `after`."""
+    with subprocess.Popen(
+        ["cargo", "build"],
+        cwd=crate,
+        env=environment(crate),
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as build:
+        assert build.stderr is not None
+        assert any(f'/{after}" in' in line for line in build.stderr)
+        os.killpg(build.pid, signal.SIGKILL)
+    assert build.returncode == -signal.SIGKILL
+
+
+def test_a_killed_build_leaves_no_stale_image(release: Release, tmp_path: Path) -> None:
+    crate = release.crate(tmp_path, program("y.set([0], f32::from_bits(500000));"))
+    cargo(crate, "build")
+    for number, after in enumerate(["cargo", "rustc", "opt"], 500001):
+        edit(crate / "src/main.rs", str(number - 1), str(number))
+        edit(crate / "src/main.rs", "pub fn kernel", f"pub fn {unique_name()}")
+        kill_build(crate, after)
+        assert re.findall(r"\b5000\d\d\b", cargo(crate, "run").stdout) == [str(number)]
+
+
+def test_old_libraries_and_images_leave_the_cache(release: Release, tmp_path: Path) -> None:
+    old, recent = (CACHE / "v1" / unique_name() for _ in range(2))
+    image = CACHE / "v1/images" / unique_name()
+    write(CACHE / "v1", {f"{place.name}/sysroot/core": "" for place in [old, recent]})
+    write(image.parent, {image.name: ""})
+    for path in [old / "sysroot", image]:
+        os.utime(path, (0, time.time() - 31 * 24 * 60 * 60))
+    cargo(release.crate(tmp_path, program(name=unique_name())), "build")
+    assert [old.exists(), image.exists(), recent.exists()] == [False, False, True]
+    shutil.rmtree(recent)
+    old.with_suffix(".lock").unlink()
+
+
 def test_parallel_builds_share_the_cache(release: Release, tmp_path: Path) -> None:
     # Two cargos would take turns at the build directory. One cargo runs its compilers all at once:
     # two of these write the same entry, and the third another.
@@ -425,7 +470,7 @@ def test_mismatched_rust_src(release: Release, tmp_path: Path) -> None:
 def test_a_method_that_only_the_host_has(release: Release, tmp_path: Path) -> None:
     message, line = only_error(release.crate(tmp_path, program("y.set([0], y.at([0]).exp());")))
     assert "no method named `exp`" in message
-    assert "tilefold::maths" in message
+    assert "tilefold::math" in message
     assert ".exp()" in line
 
 

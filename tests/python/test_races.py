@@ -36,6 +36,7 @@ WITH_BARRIERS = [
     "halving",
     "after_an_early_return",
     "a_reduce_s_barrier_serves",
+    "a_closure_after_a_barrier",
     "aliased",
     "many_rounds",
 ]

@@ -109,7 +109,7 @@ fn check_defined(module: &str) -> Result<()> {
             && !symbol().starts_with("tilefold_")
         {
             return Err(format!(
-                "a kernel uses `{}`, which is not defined on a GPU. Kernels cannot call C or the system; write it in `no_std` Rust, or use `tilefold::maths`",
+                "a kernel uses `{}`, which is not defined on a GPU. Kernels cannot call C or the system; write it in `no_std` Rust, or use `tilefold::math`",
                 symbol()
             )
             .into());

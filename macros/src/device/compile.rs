@@ -34,7 +34,7 @@ pub fn module(
         "-Clto=fat",
         "-Ccodegen-units=1",
         "--emit=llvm-ir",
-"-Zfewer-names",
+        "-Zfewer-names",
         "--error-format=json",
     ]);
     rustc.args([joined("--sysroot=", &libraries.sysroot), joined("--out-dir=", &directory)]);
@@ -75,7 +75,7 @@ fn first_error(stderr: &str) -> Failure {
     };
     let advice = match error.code.as_ref().map(|code| code.code.as_str()) {
         Some("E0599") => {
-            "A GPU has only `core`. For `exp`, `ln`, `sqrt` and the like, use the functions of `tilefold::maths`."
+            "A GPU has only `core`. For `exp`, `ln`, `sqrt` and the like, use the functions of `tilefold::math`."
         }
         _ => {
             "The module is compiled as a `no_std` crate of its own. It can use `core`, tilefold and `no_std` dependencies, but no item from outside the module."

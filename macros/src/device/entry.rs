@@ -40,7 +40,8 @@ pub fn rewrite(module: &str, vendor: Vendor) -> Result<String> {
 
 /// What takes the place of a line that asks for the target: the number that the library knows it by.
 pub fn target_constant(line: &str, target: Target) -> Option<String> {
-    let Call { assignment, .. } = Call::parse(line).filter(|call| call.name == "constant_target")?;
+    let Call { assignment, .. } =
+        Call::parse(line).filter(|call| call.name == "constant_target")?;
     let digits = target.name().trim_start_matches(['s', 'm', '_', 'g', 'f', 'x']);
     Some(format!("{assignment}add i32 u0x{digits}, 0"))
 }

@@ -11,7 +11,12 @@ use std::path::Path;
 const TIDY: &str = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
 
 /// Gives the kernels of the `compiled` file as LLVM text, for those of `targets` that are `vendor`'s.
-pub fn kernels(tools: &Toolchain, vendor: Vendor, targets: &[Target], compiled: &Path) -> Result<String> {
+pub fn kernels(
+    tools: &Toolchain,
+    vendor: Vendor,
+    targets: &[Target],
+    compiled: &Path,
+) -> Result<String> {
     let (shim, joined) = (vendor.shim(), compiled.with_file_name("joined.ll"));
     // With one target, the code for the others need not be inlined first and dropped after.
     let mut own = targets.iter().copied().filter(|&target| Vendor::of(target) == vendor);
@@ -28,12 +33,17 @@ pub fn kernels(tools: &Toolchain, vendor: Vendor, targets: &[Target], compiled: 
     );
     // Each of these passes frees one level of closures that refer to closures.
     let promote = ["function(sroa,early-cse)"; 3].join(",");
-    let second = format!("forceattrs,module-inline,globaldce,{promote},{TIDY},cgscc(inline,{TIDY})");
+    let second =
+        format!("forceattrs,module-inline,globaldce,{promote},{TIDY},cgscc(inline,{TIDY})");
 
     let mut opt = tools.llvm("opt");
     opt.arg(format!("-passes={first},globaldce,{second},globaldce,strip"));
     opt.arg(format!("-internalize-public-api-list={ENTRY_PREFIX}*"));
-    opt.args(["-inline-instr-cost=500", "-inline-threshold=10000", "-force-attribute=alwaysinline"]);
+    opt.args([
+        "-inline-instr-cost=500",
+        "-inline-threshold=10000",
+        "-force-attribute=alwaysinline",
+    ]);
     // All that Rust's references point to ends up in registers, so their alias scopes only cost time.
     opt.args(["-enable-noalias-to-md-conversion=false", "-disable-verify", "-S"]);
     let inlined = padding::expand_copies(&String::from_utf8(toolchain::run(opt.arg(joined))?)?);
@@ -45,7 +55,9 @@ fn prepare(line: &str, shim: &str) -> Option<String> {
     if line.starts_with("attributes ") {
         // No pass takes `noinline` off a call. And every function, which is what has a processor, is
         // convergent before any pass can copy a call of it.
-        return Some(line.replace(" noinline", "").replace(" \"target-cpu\"", " convergent \"target-cpu\""));
+        return Some(
+            line.replace(" noinline", "").replace(" \"target-cpu\"", " convergent \"target-cpu\""),
+        );
     }
     if line.starts_with("declare ") {
         let name = line.split_once('@')?.1.split('(').next()?;
@@ -53,5 +65,9 @@ fn prepare(line: &str, shim: &str) -> Option<String> {
         return (in_shim || name.starts_with("llvm.lifetime.")).then(String::new);
     }
     // A tenth of all instructions mark the lifetimes of variables that end up in registers.
-    if line.starts_with("  call void @llvm.lifetime.") { Some(String::new()) } else { stack::flatten(line) }
+    if line.starts_with("  call void @llvm.lifetime.") {
+        Some(String::new())
+    } else {
+        stack::flatten(line)
+    }
 }

@@ -44,10 +44,16 @@ pub fn build(
     create_once(&sysroot, |sysroot| build_core(tools, sysroot, vendor))?;
 
     // Packages share the target directory, where cargo tells them apart by their names alone.
-    let name = format!("device_{}", cache::key(&[&package.manifest, package.lock.as_deref().unwrap_or("")]));
+    let name = format!(
+        "device_{}",
+        cache::key(&[&package.manifest, package.lock.as_deref().unwrap_or("")])
+    );
     let root = directory.join(&name);
     create_once(&root, |root| {
-        fs::write(root.join("Cargo.toml"), format!("package.name = \"{name}\"\n{}", package.manifest))?;
+        fs::write(
+            root.join("Cargo.toml"),
+            format!("package.name = \"{name}\"\n{}", package.manifest),
+        )?;
         fs::write(root.join("lib.rs"), "#![no_std]")?;
         Ok(package.lock.iter().try_for_each(|lock| fs::write(root.join("Cargo.lock"), lock))?)
     })?;

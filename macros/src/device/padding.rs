@@ -12,7 +12,8 @@ const MAX_BYTES: usize = 15;
 pub fn expand_copies(module: &str) -> String {
     let mut copies = 0;
     change_lines(module, |line| {
-        let (_, arguments) = line.strip_prefix("  call void @llvm.memcpy.p0.p0.")?.split_once('(')?;
+        let (_, arguments) =
+            line.strip_prefix("  call void @llvm.memcpy.p0.p0.")?.split_once('(')?;
         // Each operand ends in its value. A constant expression has commas, and is left alone.
         let operands = arguments.split(", ").map(|operand| operand.rsplit(' ').next());
         let [into, from, bytes, _] = operands.collect::<Option<Vec<_>>>()?[..] else { return None };

@@ -32,4 +32,3 @@ impl Call<'_> {
         Some(Call { assignment, name, argument })
     }
 }
-

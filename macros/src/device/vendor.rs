@@ -57,9 +57,16 @@ impl Vendor {
     ///
     /// AMD's IEEE mode only makes `v_max` and `v_min` turn a signalling NaN into a quiet one instead
     /// of skipping it. With it off they skip every NaN, and need no instruction to quiet their inputs.
+    ///
+    /// Told the block size, `ptxas` spills to reach the next step of occupancy. So it is told only what
+    /// it needs to know: that the last warp is partial, or that there are more than 256 threads, which
+    /// cannot have 255 registers each. LLVM always knows, from the range of the thread id.
     pub fn kernel_header(self, threads: &str) -> (&'static str, String) {
+        let is_plain =
+            threads.parse().is_ok_and(|count: u32| count <= 256 && count.is_multiple_of(32));
+        let bound = if is_plain { String::new() } else { format!(r#""nvvm.reqntid"="{threads}""#) };
         self.pick(
-            ("ptx_kernel", format!(r#""nvvm.reqntid"="{threads}""#)),
+            ("ptx_kernel", bound),
             (
                 "amdgpu_kernel",
                 format!(

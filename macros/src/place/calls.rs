@@ -2,6 +2,7 @@
 
 use super::access::{Access, Guard, remind};
 use super::form::{Form, Symbol};
+use super::loops::kept_closures;
 use super::walk::{Binding, Event, Walker};
 use proc_macro2::{Span, TokenStream, TokenTree};
 use syn::{Expr, Ident, parse_quote};
@@ -78,7 +79,23 @@ pub fn callee(call: &syn::ExprCall) -> Option<&syn::PathSegment> {
 }
 
 impl Walker<'_, '_> {
-    pub fn call(&mut self, expr: &mut Expr) -> Form {
+    /// A call of a function or a method. A barrier inside it makes the buffers forget what its closures
+    /// announced, which may run after that barrier. So they are reminded once it has returned.
+    pub fn any_call(&mut self, expr: &mut Expr) -> Form {
+        let (mark, runs_closures) = (self.in_closures.len(), kept_closures(expr).is_empty());
+        let form = match expr {
+            Expr::MethodCall(call) => self.method_call(call),
+            _ => self.call(expr),
+        };
+        if runs_closures && self.in_closures.len() > mark {
+            let reminder = remind(&self.in_closures.split_off(mark));
+            let result = Ident::new("__tilefold_result", Span::mixed_site());
+            *expr = parse_quote!(({ let #result = #expr; #reminder #result }));
+        }
+        form
+    }
+
+    fn call(&mut self, expr: &mut Expr) -> Form {
         let Expr::Call(call) = expr else { unreachable!("the caller matched a call") };
         let is_variable = self.lookup(&call.func).is_some();
         let Some(name) =
@@ -192,7 +209,7 @@ impl Walker<'_, '_> {
         }
     }
 
-    pub fn method_call(&mut self, call: &mut syn::ExprMethodCall) -> Form {
+    fn method_call(&mut self, call: &mut syn::ExprMethodCall) -> Form {
         let method = call.method.to_string();
         let receiver = self.lookup(&call.receiver);
         let is_pure = PURE_METHODS.contains(&method.as_str())

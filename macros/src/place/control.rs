@@ -1,77 +1,19 @@
-//! Branches, loops and early exits: where threads part ways, and where a barrier can still go.
+//! Branches and early exits: where threads part ways, and where a barrier can still go.
 
-use super::access::{Guard, Withdraw, clash, never_clash, remind};
-use super::calls::callee;
-use super::form::{Form, Symbol};
+use super::access::{Guard, Withdraw, clash, remind};
+use super::form::Form;
+use super::loops::bare;
 use super::walk::{Event, Loop, Walker};
 use crate::parse::{Role, role};
 use proc_macro2::Span;
 use syn::visit_mut::VisitMut;
 use syn::{BinOp, Block, Error, Expr, Ident, Pat, Stmt, parse_quote};
 
-const NO_PLACE: &str = "this access to shared memory may meet another thread's, and no barrier can go between them, \
-    because only some threads get here: move one of the two out of the thread-dependent branch or loop \
-    (a loop over `block_stride(n)` may write `s[i]`)";
-const NOT_TOGETHER: &str = "all threads must use a shared buffer this way together, but only some get here: \
+const NO_PLACE: &str = "this access to shared memory may meet another thread's, but only some threads get here\n\
+    no barrier can go between the two, so move one out of the thread-dependent branch or loop\n\
+    a loop over `block_stride(n)` may write `s[i]`";
+const NOT_TOGETHER: &str = "all threads must use a shared buffer this way together, but only some get here\n\
     move this out of the thread-dependent branch, loop or closure, and above any early return";
-const RUNS_LATER: &str = "a closure that touches shared memory must run where it is written, so that its barrier can be \
-    placed: make it a function of this module, or use a `for` loop";
-
-/// Iterator adaptors that keep a closure for later.
-const LAZY: &[&str] = &[
-    "chain",
-    "copied",
-    "enumerate",
-    "filter",
-    "filter_map",
-    "flat_map",
-    "fuse",
-    "inspect",
-    "map",
-    "map_while",
-    "peekable",
-    "rev",
-    "scan",
-    "skip",
-    "skip_while",
-    "step_by",
-    "take",
-    "take_while",
-    "zip",
-];
-
-fn bare(expr: &Expr) -> &Expr {
-    match expr {
-        Expr::Paren(inner) => bare(&inner.expr),
-        Expr::Group(inner) => bare(&inner.expr),
-        other => other,
-    }
-}
-
-/// The closures that `expr` keeps without running them.
-fn kept_closures(expr: &Expr) -> Vec<&Expr> {
-    fn is_iterator(expr: &Expr) -> bool {
-        match bare(expr) {
-            Expr::Range(_) => true,
-            Expr::Call(call) => callee(call).is_some_and(|name| name.ident == "block_stride"),
-            Expr::MethodCall(call) => {
-                call.method.to_string().contains("iter") || is_iterator(&call.receiver)
-            }
-            _ => false,
-        }
-    }
-    match bare(expr) {
-        Expr::Closure(_) => vec![expr],
-        Expr::Reference(inner) => kept_closures(&inner.expr),
-        Expr::MethodCall(call)
-            if LAZY.contains(&&*call.method.to_string()) && is_iterator(expr) =>
-        {
-            call.args.iter().chain([&*call.receiver]).flat_map(kept_closures).collect()
-        }
-        _ => Vec::new(),
-    }
-}
-
 impl Walker<'_, '_> {
     /// Walks a function's body. Unless it `places`, its callers do so for it.
     pub fn body(&mut self, body: &mut Block, places: bool) -> Form {
@@ -100,7 +42,7 @@ impl Walker<'_, '_> {
         }
     }
 
-    fn block(&mut self, block: &mut Block) -> Form {
+    pub fn block(&mut self, block: &mut Block) -> Form {
         self.scoped(|walker| {
             block.stmts.iter_mut().fold(Form::Uniform, |_, stmt| walker.stmt(stmt))
         })
@@ -115,21 +57,6 @@ impl Walker<'_, '_> {
             Stmt::Item(_) => {}
         }
         Form::Uniform
-    }
-
-    /// Walks a value that outlives its expression.
-    fn kept(&mut self, expr: &mut Expr) -> Form {
-        for closure in kept_closures(expr) {
-            // A trial walk of a copy, which leaves no events behind.
-            let (mark, errors) = (self.events.len(), self.errors.len());
-            self.expr(&mut closure.clone());
-            self.errors.truncate(errors);
-            self.errors.extend(
-                self.accesses(mark).first().map(|access| Error::new(access.span, RUNS_LATER)),
-            );
-            self.events.truncate(mark);
-        }
-        self.expr(expr)
     }
 
     fn local(&mut self, local: &mut syn::Local) {
@@ -183,7 +110,12 @@ impl Walker<'_, '_> {
     }
 
     /// Walks code that runs only if a value of the form `condition` says so.
-    fn under<R>(&mut self, condition: &Form, guard: Guard, walk: impl FnOnce(&mut Self) -> R) -> R {
+    pub fn under<R>(
+        &mut self,
+        condition: &Form,
+        guard: Guard,
+        walk: impl FnOnce(&mut Self) -> R,
+    ) -> R {
         let (outer, mark) = ((self.divergent, self.guard.clone()), self.events.len());
         self.guard = Guard {
             only: guard.only.or(outer.1.only.clone()),
@@ -219,7 +151,7 @@ impl Walker<'_, '_> {
     }
 
     /// Moves the announcements of the accesses in `expr`, from event `mark` on, to before it.
-    fn hoist(&mut self, expr: &mut Expr, mark: usize) {
+    pub fn hoist(&mut self, expr: &mut Expr, mark: usize) {
         let accesses = self.accesses(mark);
         if !accesses.is_empty() {
             Withdraw.visit_expr_mut(expr);
@@ -237,7 +169,7 @@ impl Walker<'_, '_> {
     }
 
     /// Finishes a construct that only some threads enter, unless it lies in a larger one.
-    fn close_divergent(&mut self, expr: &mut Expr, mark: usize) {
+    pub fn close_divergent(&mut self, expr: &mut Expr, mark: usize) {
         if self.divergent.is_none() && self.check_divergent(mark) {
             self.hoist(expr, mark);
         }
@@ -262,7 +194,7 @@ impl Walker<'_, '_> {
     }
 
     /// Walks a condition, binding its patterns, and works out which threads pass it.
-    fn condition(&mut self, condition: &mut Expr) -> (Form, Guard) {
+    pub fn condition(&mut self, condition: &mut Expr) -> (Form, Guard) {
         let Expr::Binary(binary) = condition else {
             let Expr::Let(test) = condition else {
                 return (self.expr(condition), Guard::default());
@@ -382,137 +314,6 @@ impl Walker<'_, '_> {
     fn jump(&mut self, is_target: impl Fn(&Loop) -> bool) -> Form {
         self.events.push(Event::Jump(self.loops.iter().rposition(is_target)));
         Form::Uniform
-    }
-
-    /// `static_for` and `static_ford` run their closure at once, in all threads alike.
-    pub fn static_loop(&mut self, expr: &mut Expr) -> Form {
-        let Expr::Call(call) = expr else { unreachable!("the caller matched a call") };
-        let end = callee(call).and_then(|name| match &name.arguments {
-            syn::PathArguments::AngleBracketed(bounds) if name.ident == "static_for" => {
-                quote::ToTokens::to_token_stream(bounds.args.get(1)?).to_string().parse().ok()
-            }
-            _ => None,
-        });
-        let counter = self.counter(end);
-        for argument in &mut call.args {
-            if matches!(argument, Expr::Closure(_)) {
-                self.repeat(argument, Some(counter.clone()));
-            } else {
-                self.expr(argument);
-            }
-        }
-        Form::Uniform
-    }
-
-    fn counter(&mut self, end: Option<i64>) -> Form {
-        end.map_or(Form::Uniform, |end| Symbol::Counter { id: self.unknown(), end }.into())
-    }
-
-    /// What a `for` loop gives its pattern, and whether all threads go round alike.
-    fn iterated(&mut self, iterator: &mut Expr) -> (Form, Form) {
-        let form = self.kept(iterator);
-        let item = match bare(iterator) {
-            Expr::Call(call) if callee(call).is_some_and(|name| name.ident == "block_stride") => {
-                let [thread, stride] =
-                    [Symbol::Thread(0), Symbol::Stride(self.unknown())].map(Form::from);
-                thread
-                    .sum()
-                    .zip(stride.sum())
-                    .and_then(|(thread, stride)| thread.plus(1, stride))
-                    .map_or(Form::Varying, Form::Sum)
-            }
-            _ if !form.is_uniform() => Form::Varying,
-            Expr::Range(syn::ExprRange {
-                start: Some(start),
-                limits: syn::RangeLimits::HalfOpen(_),
-                end: Some(end),
-                ..
-            }) => {
-                let literal = |bound: &Expr| {
-                    quote::ToTokens::to_token_stream(bound).to_string().parse::<i64>().ok()
-                };
-                self.counter(literal(start).and(literal(end)))
-            }
-            _ => Form::Uniform,
-        };
-        (item, form)
-    }
-
-    /// Walks a loop, a closure or a labelled block. A closure may run any number of times in any
-    /// thread, unless it is the body of a static loop with this `index`.
-    fn repeat(&mut self, expr: &mut Expr, index: Option<Form>) -> Form {
-        let (id, start) = (self.place(), self.events.len());
-        let (item, mut pace) = match expr {
-            Expr::ForLoop(each) => self.iterated(&mut each.expr),
-            Expr::Closure(_) => {
-                index.map_or((Form::Varying, Form::Varying), |index| (index, Form::Uniform))
-            }
-            _ => (Form::Uniform, Form::Uniform),
-        };
-        if self.findings.ragged_loops.contains(&id) {
-            pace = Form::Varying;
-        }
-        let label = match expr {
-            Expr::ForLoop(syn::ExprForLoop { label, .. })
-            | Expr::While(syn::ExprWhile { label, .. })
-            | Expr::Loop(syn::ExprLoop { label, .. })
-            | Expr::Block(syn::ExprBlock { label, .. }) => {
-                label.as_ref().map(|label| label.name.clone())
-            }
-            _ => None,
-        };
-        let target = Loop {
-            id,
-            label,
-            is_closure: matches!(expr, Expr::Closure(_)),
-            is_block: matches!(expr, Expr::Block(_)),
-        };
-
-        self.version += u64::from(self.divergent.is_none() && pace.is_uniform());
-        self.under(&pace, Guard::default(), |walker| {
-            walker.loops.push(target);
-            walker.scoped(|walker| walker.iteration(expr, &item));
-            walker.loops.pop();
-        });
-
-        // A jump that ends here is of no concern further out.
-        let mut inner = self.events.split_off(start);
-        inner.retain(
-            |event| !matches!(event, Event::Jump(Some(place)) if *place >= self.loops.len()),
-        );
-        let only_accesses = inner.iter().all(|event| matches!(event, Event::Access(_)));
-        self.events.append(&mut inner);
-
-        if !pace.is_uniform() {
-            self.close_divergent(expr, start);
-        } else if self.divergent.is_none() && only_accesses && never_clash(&self.accesses(start)) {
-            // One barrier before the loop serves, where one inside would have to be skipped at run time.
-            self.hoist(expr, start);
-        }
-        Form::Varying
-    }
-
-    fn iteration(&mut self, expr: &mut Expr, item: &Form) {
-        match expr {
-            Expr::ForLoop(each) => {
-                self.bind(&each.pat, item);
-                self.block(&mut each.body);
-            }
-            Expr::While(each) => {
-                let (test, guard) = self.condition(&mut each.cond);
-                if !test.is_uniform() {
-                    self.part_ways(Some(self.loops.len() - 1));
-                }
-                self.under(&test, guard, |walker| walker.block(&mut each.body));
-            }
-            Expr::Loop(syn::ExprLoop { body, .. })
-            | Expr::Block(syn::ExprBlock { block: body, .. }) => drop(self.block(body)),
-            Expr::Closure(closure) => {
-                closure.inputs.iter().for_each(|input| self.bind(input, item));
-                self.expr(&mut closure.body);
-            }
-            _ => unreachable!("`control` passes only these"),
-        }
     }
 }
 

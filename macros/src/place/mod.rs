@@ -7,41 +7,25 @@
 //! which element, so that a thread's accesses to its own elements need no barrier.
 //!
 //! `Shared` has no `Index`, so an access that this pass does not see does not compile.
+//!
+//! `walk` holds the state of one function's walk. `expression`, `element`, `calls`, `control` and `loops`
+//! each add the methods for one kind of syntax.
 
 mod access;
 mod calls;
 mod control;
+mod element;
+mod expression;
 mod form;
+mod loops;
+mod summary;
 mod walk;
 
 use crate::parse::{Module, Role, role};
-use access::Access;
-use form::Form;
-use std::collections::BTreeMap;
+use summary::{Context, Summary};
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, Error, FnArg, Item, Signature};
 use walk::Walker;
-
-/// What is known of a free function, from all its callers. Each field only ever grows less precise.
-#[derive(Clone, Default, PartialEq)]
-struct Summary {
-    /// One for each parameter; empty until a call has been seen.
-    arguments: Vec<Form>,
-    result: Form,
-    is_called: bool,
-    /// It is called where only some threads may be. It then places nothing, and its callers answer
-    /// for its `accesses`, in which each buffer is a parameter's number.
-    is_called_divergently: bool,
-    accesses: Vec<Access>,
-}
-
-type Summaries = BTreeMap<String, Summary>;
-
-/// What the walk of each function needs to know of the module.
-struct Context<'a> {
-    module: &'a Module,
-    summaries: Summaries,
-}
 
 pub fn barriers(module: &mut Module, errors: &mut Vec<Error>) {
     let is_buffer = |input: &FnArg| matches!(input, FnArg::Typed(typed) if matches!(role(&typed.ty, &module.items), Role::Shared | Role::SharedSlice));

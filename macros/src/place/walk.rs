@@ -1,17 +1,14 @@
-//! Walks one function: tracks its variables, works out each expression's form, and rewrites its
-//! accesses to shared elements.
+//! The walk of one function: its variables, and what its code has done so far.
 
 use super::access::{self, Access, Buffer, Guard};
-use super::form::{Form, Sum, Symbol, hash};
-use super::{Context, Summary};
+use super::form::{Form, Symbol, hash};
+use super::summary::{Context, Summary};
 use crate::parse::{Kernel, Role, role};
-use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use proc_macro2::Span;
+use quote::ToTokens;
 use std::collections::BTreeSet;
-use syn::spanned::Spanned;
 use syn::visit::Visit;
-use syn::visit_mut::{self, VisitMut};
-use syn::{BinOp, Block, Error, Expr, FnArg, Ident, Item, Pat, Signature, parse_quote};
+use syn::{Block, Error, Expr, FnArg, Ident, Pat, Signature};
 
 #[derive(Clone)]
 pub enum Binding {
@@ -56,12 +53,14 @@ pub struct Loop {
 pub struct Walker<'a, 'm> {
     pub context: &'a mut Context<'m>,
     /// Set for a kernel that no function calls: its body runs once.
-    runs_once: bool,
+    pub runs_once: bool,
     /// The kernel's `threads`, as text and, if it is a literal, as a number.
-    threads_text: String,
+    pub threads_text: String,
     pub threads: Option<i64>,
     scope: Vec<(Ident, Binding)>,
     pub events: Vec<Event>,
+    /// The accesses of closures that the call being walked may run at any point.
+    pub in_closures: Vec<Access>,
     pub loops: Vec<Loop>,
     /// Where only some threads may be: how many loops there were when that began.
     pub divergent: Option<usize>,
@@ -72,7 +71,7 @@ pub struct Walker<'a, 'm> {
     pub errors: Vec<Error>,
     /// Counts up whenever a uniform `mut` variable may have changed.
     pub version: u64,
-    seed: u64,
+    pub seed: u64,
     /// Numbers variables and loops. It counts the same way in every walk.
     places: u64,
     unknowns: u64,
@@ -105,6 +104,7 @@ impl<'a, 'm> Walker<'a, 'm> {
                 threads_text: threads_text.clone(),
                 scope: Vec::new(),
                 events: Vec::new(),
+                in_closures: Vec::new(),
                 loops: Vec::new(),
                 divergent: None,
                 guard: Guard::default(),
@@ -290,217 +290,4 @@ impl<'a, 'm> Walker<'a, 'm> {
     pub fn announce(&self, accesses: &[Access]) -> syn::Stmt {
         access::announce(accesses, &self.context.module.tilefold)
     }
-
-    /// Rewrites an expression, and gives its form.
-    pub fn expr(&mut self, expr: &mut Expr) -> Form {
-        if let Some(form) = self.element(expr).or_else(|| self.control(expr)) {
-            return form;
-        }
-        match expr {
-            Expr::Lit(syn::ExprLit { lit: syn::Lit::Int(number), .. }) => {
-                number.base10_parse::<i64>().map_or_else(|_| self.derived([]), Form::from)
-            }
-            Expr::Lit(_) | Expr::Const(_) => self.derived([]),
-            Expr::Path(path) => self.path(path),
-            Expr::Paren(syn::ExprParen { expr: inner, .. })
-            | Expr::Group(syn::ExprGroup { expr: inner, .. }) => self.expr(inner),
-            Expr::Cast(cast) => {
-                let form = self.expr(&mut cast.expr);
-                let wide = ["usize", "isize", "u64", "i64", "u32", "i32"]
-                    .contains(&&*cast.ty.to_token_stream().to_string());
-                if wide { form } else { self.derived([&form]) }
-            }
-            Expr::Binary(binary) => self.binary(binary),
-            Expr::Assign(assign) => {
-                let (value, target) = (self.expr(&mut assign.right), self.expr(&mut assign.left));
-                let form = self.derived([&value, &target]);
-                self.assign(&assign.left, &form);
-                form
-            }
-            Expr::Reference(syn::ExprReference { mutability: Some(_), expr: inner, .. })
-            | Expr::RawAddr(syn::ExprRawAddr { expr: inner, .. }) => {
-                self.assign(inner, &Form::Varying);
-                self.expr(inner);
-                Form::Varying
-            }
-            Expr::Call(_) => self.call(expr),
-            Expr::MethodCall(call) => self.method_call(call),
-            Expr::Macro(call) => self.opaque(call.mac.tokens.clone()),
-            // These only put their operands together, or take them apart.
-            Expr::Array(_)
-            | Expr::Field(_)
-            | Expr::Index(_)
-            | Expr::Range(_)
-            | Expr::Reference(_)
-            | Expr::Repeat(_)
-            | Expr::Struct(_)
-            | Expr::Tuple(_)
-            | Expr::Unary(_) => {
-                let parts = self.operands(expr);
-                self.derived(&parts)
-            }
-            _ => {
-                self.operands(expr);
-                Form::Varying
-            }
-        }
-    }
-
-    fn operands(&mut self, expr: &mut Expr) -> Vec<Form> {
-        struct Operands<'w, 'a, 'm>(&'w mut Walker<'a, 'm>, Vec<Form>);
-        impl VisitMut for Operands<'_, '_, '_> {
-            fn visit_expr_mut(&mut self, operand: &mut Expr) {
-                self.1.push(self.0.expr(operand));
-            }
-        }
-        let mut operands = Operands(self, Vec::new());
-        visit_mut::visit_expr_mut(&mut operands, expr);
-        operands.1
-    }
-
-    fn path(&mut self, path: &syn::ExprPath) -> Form {
-        let text = path.to_token_stream().to_string();
-        let items = &self.context.module.items;
-        match path.path.get_ident().and_then(|name| self.variable(name)) {
-            Some(Binding::Value(form)) => form,
-            Some(Binding::Mutable(number)) if self.findings.varying.contains(&number) => {
-                Form::Varying
-            }
-            Some(Binding::Mutable(number)) => {
-                Symbol::Changing(hash((self.seed, number, self.version))).into()
-            }
-            Some(Binding::Input) => self.derived([]),
-            Some(Binding::Buffer(_)) => {
-                self.events.push(Event::Collective(path.span()));
-                Form::Varying
-            }
-            None if text == "self" => Form::Varying,
-            None if text == self.threads_text => Symbol::Threads.into(),
-            None if self.context.summaries.contains_key(&text) => {
-                self.escapes(&text);
-                Form::Varying
-            }
-            // In a helper, a generic parameter may be another constant at each call.
-            None if self.runs_once
-                || items.iter().any(
-                    |item| matches!(item, Item::Const(constant) if constant.ident == text),
-                ) =>
-            {
-                Symbol::Fixed(hash(text)).into()
-            }
-            None => Symbol::Changing(hash((self.seed, text))).into(),
-        }
-    }
-
-    fn binary(&mut self, binary: &mut syn::ExprBinary) -> Form {
-        let (left, right) = (self.expr(&mut binary.left), self.expr(&mut binary.right));
-        if is_compound(&binary.op) {
-            let form = self.derived([&left, &right]);
-            self.assign(&binary.left, &form);
-            return form;
-        }
-        let times = |factor: Option<i64>, sum: &Sum| Sum::default().plus(factor?, sum);
-        let exact = left.sum().zip(right.sum()).and_then(|(a, b)| match binary.op {
-            BinOp::Add(_) => a.plus(1, b).map(Form::Sum),
-            BinOp::Sub(_) => a.plus(-1, b).map(Form::Sum),
-            BinOp::Shl(_) => times(
-                right.constant().filter(|shift| (0..32).contains(shift)).map(|shift| 1 << shift),
-                a,
-            )
-            .map(Form::Sum),
-            BinOp::BitXor(_) if left.is_thread() => {
-                right.constant().map(|mask| Symbol::Thread(mask).into())
-            }
-            BinOp::Mul(_) => times(left.constant(), b)
-                .or(times(right.constant(), a))
-                .map(Form::Sum)
-                .or_else(|| {
-                    let of_block = a.is_multiple_of_block(self.threads)
-                        || b.is_multiple_of_block(self.threads);
-                    (of_block && left.is_uniform() && right.is_uniform())
-                        .then(|| Symbol::Multiple(self.unknown()).into())
-                }),
-            _ => None,
-        });
-        exact.unwrap_or_else(|| self.derived([&left, &right]))
-    }
-
-    /// Rewrites `s[i]`, `s[i] = x` and `s[i] += x`.
-    fn element(&mut self, expr: &mut Expr) -> Option<Form> {
-        let (target, update) = match &mut *expr {
-            Expr::Assign(assign) => (&mut *assign.left, Some((None, &mut *assign.right))),
-            Expr::Binary(binary) if is_compound(&binary.op) => {
-                (&mut *binary.left, Some((Some(binary.op), &mut *binary.right)))
-            }
-            other => (other, None),
-        };
-        let Expr::Index(element) = target else { return None };
-        let (buffer, span) = (self.buffer(&element.expr)?, element.span());
-        let update = update.map(|(operator, value)| {
-            self.expr(value);
-            (operator, value.clone())
-        });
-        let parts: Vec<(Option<usize>, Form)> = match &mut *element.index {
-            Expr::Array(array) => array
-                .elems
-                .iter_mut()
-                .enumerate()
-                .map(|(axis, part)| (Some(axis), self.expr(part)))
-                .collect(),
-            plain => vec![(None, self.expr(plain))],
-        };
-        let access = Access {
-            buffer: buffer.clone(),
-            writes: false,
-            index: parts
-                .first()
-                .filter(|(axis, _)| axis.is_none())
-                .and_then(|(_, form)| form.sum().cloned()),
-            owner: parts
-                .iter()
-                .find_map(|(axis, form)| Some((*axis, form.sum()?.ownership(self.threads)?))),
-            guard: self.guard.clone(),
-            depth: self.loops.len(),
-            span,
-        };
-
-        let [at, value, old] = ["__tilefold_at", "__tilefold_value", "__tilefold_old"]
-            .map(|name| Ident::new(name, Span::mixed_site().located_at(span)));
-        let (name, index) = (&element.expr, element.index.clone());
-        let mut step = |writes: bool, call: TokenStream| {
-            let access = Access { writes, ..access.clone() };
-            let announcement = self.announce(std::slice::from_ref(&access));
-            self.events.push(Event::Access(access));
-            quote!({ #announcement #call })
-        };
-        let (read, write) = (
-            quote_spanned!(span=> #name.__read(#at)),
-            quote_spanned!(span=> #name.__write(#at, #value)),
-        );
-        *expr = match update {
-            None => {
-                let read = step(false, read);
-                parse_quote!((*{ let #at = #index; #read }))
-            }
-            Some((None, new)) => {
-                let write = step(true, write);
-                parse_quote!({ let #value = #new; let #at = #index; #write })
-            }
-            Some((Some(operator), operand)) => {
-                let (read, write) = (step(false, read), step(true, write));
-                parse_quote!({ let #value = #operand; let #at = #index; let mut #old = *#read; #old #operator #value; let #value = #old; #write })
-            }
-        };
-        // With its barrier placed, an element is the same for all threads that read it together.
-        Some(if self.divergent.is_none() {
-            self.derived(parts.iter().map(|(_, form)| form))
-        } else {
-            Form::Varying
-        })
-    }
-}
-
-fn is_compound(operator: &BinOp) -> bool {
-    let text = operator.to_token_stream().to_string();
-    text.ends_with('=') && !["==", "!=", "<=", ">="].contains(&text.as_str())
 }

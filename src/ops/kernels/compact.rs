@@ -10,8 +10,8 @@ pub const COMPACT_THREADS: usize = 256;
 pub type Walk = [(usize, usize); 16];
 
 crate::distribution! {
-    AllAxes = Encoding::new(&[], &[16]).copies(&[COMPACT_THREADS]).lanes(&[Replica(0)]).registers(&[Col(0)]);
-    OneAxis = Encoding::new(&[], &[]).copies(&[COMPACT_THREADS]).lanes(&[Replica(0)]);
+    AllAxes = Encoding::new(&[], &[16]).replicas(&[COMPACT_THREADS]).lanes(&[Replica(0)]).registers(&[Col(0)]);
+    OneAxis = Encoding::new(&[], &[]).replicas(&[COMPACT_THREADS]).lanes(&[Replica(0)]);
 }
 
 /// Copies `x` to `y` in the order of `walk`. The threads of the grid take elements in turn.

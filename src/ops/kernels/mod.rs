@@ -1,5 +1,4 @@
-//! The bodies of the ready-made kernels. `operations!` instantiates them in the user's crate, which
-//! is why they are public. They are not part of the API.
+//! The bodies of the ready-made kernels. `operations!` instantiates them in the user's crate.
 
 mod compact;
 mod normalize;

@@ -204,3 +204,14 @@ define float @tilefold_apart(float %x) alwaysinline {
   %result = call float asm "", "=v,0"(float %x) nounwind willreturn memory(none)
   ret float %result
 }
+
+; No pass moves an `asm` with side effects, though it is empty.
+define i64 @tilefold_afresh(i64 %number) alwaysinline {
+  %is_constant = call i1 @llvm.is.constant.i64(i64 %number)
+  br i1 %is_constant, label %constant, label %other
+constant:
+  ret i64 %number
+other:
+  %result = call i64 asm sideeffect "", "=v,0"(i64 %number) nounwind willreturn memory(inaccessiblemem: readwrite)
+  ret i64 %result
+}

@@ -8,6 +8,14 @@ define ptr @tilefold_shared_base() alwaysinline {
 declare i32 @tilefold_constant_target() speculatable memory(none) nounwind willreturn
 declare i32 @tilefold_constant_threads() speculatable memory(none) nounwind willreturn
 
+; LLVM would spread a sum or a product over the two halves of `high << 32 | low`.
+define i64 @tilefold_join_words(i32 %low, i32 %high) alwaysinline {
+  %half = insertelement <2 x i32> poison, i32 %low, i32 0
+  %pair = insertelement <2 x i32> %half, i32 %high, i32 1
+  %result = bitcast <2 x i32> %pair to i64
+  ret i64 %result
+}
+
 ; One vector access each.
 define void @tilefold_copy_8(ptr %into, ptr %from) alwaysinline {
   %words = load <2 x i32>, ptr %from, align 8

@@ -169,3 +169,14 @@ define i16 @tilefold_f32_to_e4m3x2(float %high, float %low) alwaysinline {
 define float @tilefold_apart(float %x) alwaysinline {
   ret float %x
 }
+
+; No pass moves an `asm` with side effects, though it is empty.
+define i64 @tilefold_afresh(i64 %number) alwaysinline {
+  %is_constant = call i1 @llvm.is.constant.i64(i64 %number)
+  br i1 %is_constant, label %constant, label %other
+constant:
+  ret i64 %number
+other:
+  %result = call i64 asm sideeffect "", "=l,0"(i64 %number) nounwind willreturn memory(inaccessiblemem: readwrite)
+  ret i64 %result
+}

@@ -3,7 +3,15 @@
 
 use half::{bf16, f16};
 
-pub(crate) use super::narrow::e4m3_pair_in_software as e4m3_pair;
+#[inline]
+pub(crate) fn join_words(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+#[inline]
+pub(crate) fn e4m3_pair_in_hardware(_pair: [f32; 2]) -> Option<u16> {
+    None
+}
 
 #[inline]
 pub(crate) fn f16_to_f32(bits: u16) -> f32 {

@@ -10,6 +10,7 @@ macro_rules! shim {
 }
 
 shim! {
+    fn join_words(low: u32, high: u32) -> u64;
     fn f16_to_f32(bits: u16) -> f32;
     fn f32_to_f16(x: f32) -> u16;
     fn f32_to_bf16(x: f32) -> u16;
@@ -39,16 +40,17 @@ per_width!(f32 f64);
 /// Hopper and later have an instruction for this. gfx942's is for another format, and those of
 /// gfx950 and gfx1201 do not saturate.
 #[inline]
-pub(crate) fn e4m3_pair(pair: [f32; 2]) -> u16 {
+pub(crate) fn e4m3_pair_in_hardware(pair: [f32; 2]) -> Option<u16> {
     #[cfg(target_arch = "nvptx64")]
     {
         shim! {
-            
+
             fn f32_to_e4m3x2(high: f32, low: f32) -> u16;
         }
         if crate::target::current() as u32 >= crate::target::Target::Sm90 as u32 {
-            return f32_to_e4m3x2(pair[1], pair[0]);
+            return Some(f32_to_e4m3x2(pair[1], pair[0]));
         }
     }
-    super::narrow::e4m3_pair_in_software(pair)
+    let _ = pair;
+    None
 }

@@ -1,4 +1,4 @@
-//! Floating-point primitives: hardware instructions on a GPU, their models on the host.
+//! Conversions and float primitives: hardware instructions on a GPU, their models on the host.
 
 #[cfg(tilefold_device)]
 mod device;

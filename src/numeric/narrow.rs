@@ -15,6 +15,35 @@ pub(crate) fn round_to_odd(x: f64) -> f32 {
     }
 }
 
+/// The same for an integer. Past 2^53, where `f64` would round, its low bits only count as one.
+#[inline]
+pub(crate) fn round_integer_to_odd(size: u64, is_negative: bool) -> f32 {
+    let exact =
+        if size >> 53 == 0 { size } else { size & !0x7ff | u64::from(size & 0x7ff != 0) << 11 };
+    round_to_odd(if is_negative { -(exact as f64) } else { exact as f64 })
+}
+
+/// Implements the constructors of an element narrower than `f32` from the wider types.
+macro_rules! cast_through_f32 {
+    () => {
+        #[inline]
+        fn cast_f64(x: f64) -> Self {
+            Self::cast_f32($crate::numeric::narrow::round_to_odd(x))
+        }
+
+        #[inline]
+        fn cast_i64(x: i64) -> Self {
+            Self::cast_f32($crate::numeric::narrow::round_integer_to_odd(x.unsigned_abs(), x < 0))
+        }
+
+        #[inline]
+        fn cast_u64(x: u64) -> Self {
+            Self::cast_f32($crate::numeric::narrow::round_integer_to_odd(x, false))
+        }
+    };
+}
+pub(crate) use cast_through_f32;
+
 /// Rounds to E4M3, to nearest even, saturating at 448. Every NaN becomes 0x7f.
 #[inline]
 fn f32_to_e4m3(x: f32) -> u8 {
@@ -32,8 +61,9 @@ fn f32_to_e4m3(x: f32) -> u8 {
 
 /// The first in the low byte.
 #[inline]
-pub(crate) fn e4m3_pair_in_software([low, high]: [f32; 2]) -> u16 {
-    u16::from_le_bytes([f32_to_e4m3(low), f32_to_e4m3(high)])
+pub(crate) fn e4m3_pair([low, high]: [f32; 2]) -> u16 {
+    let in_software = || u16::from_le_bytes([f32_to_e4m3(low), f32_to_e4m3(high)]);
+    super::e4m3_pair_in_hardware([low, high]).unwrap_or_else(in_software)
 }
 
 #[inline]

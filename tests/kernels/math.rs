@@ -149,3 +149,16 @@ fn casts_round_once_and_saturate() {
     ];
     assert_same(&got[..], &expected, "casts");
 }
+
+#[test]
+fn a_large_integer_rounds_once() {
+    // Just above a tie of bf16, by less than an `f64` can tell.
+    let (x, above) = ((1u64 << 60) + (1 << 52) + 1, 2f32.powi(60) + 2f32.powi(53));
+    assert_eq!(x.cast::<bf16>().to_f32(), above);
+    assert_eq!((-(x as i64)).cast::<bf16>().to_f32(), -above);
+    assert_eq!((x - 1).cast::<bf16>().to_f32(), 2f32.powi(60));
+    assert_eq!(
+        [u64::MAX.cast(), i64::MIN.cast()].map(bf16::to_f32),
+        [2f32.powi(64), -2f32.powi(63)]
+    );
+}

@@ -1,0 +1,57 @@
+//! The calls that chain the stages.
+
+use super::partial::{Init, NoInit, ThreadPartial};
+use super::problem::{ReduceProblem, Results};
+use super::scratch::{Scratch, ScratchFor};
+use super::{BlockReduce2d, BlockReduce2dCrossWarpSync, BlockReduce2dSync};
+use crate::op::ReduceOp;
+use crate::tile::Tile;
+
+impl<P: ReduceProblem, O: ReduceOp<P::Compute>> ThreadPartial<P, O> {
+    /// Runs the second and the third stage.
+    #[inline]
+    #[cfg_attr(not(tilefold_device), track_caller)]
+    pub fn finish(self, op: O, scratch: &mut impl ScratchFor<P, O::Acc>) -> Results<P, O::Out> {
+        BlockReduce2dCrossWarpSync::<P>::run(BlockReduce2dSync::<P>::run(self, op), scratch, op)
+    }
+}
+
+/// Reduces a tile through all three stages. The scratch's type names the problem.
+///
+/// ```
+/// #[tilefold::kernels(targets(sm_90))]
+/// mod gpu {
+///     use tilefold::prelude::*;
+///
+///     type Shape = Reduce2dShape<S<1, 4>, S<1, 512>, S<1, 128>, S<1, 4>>;
+///     type Problem = Reduce2dProblem<f32, f32, Shape>;
+///
+///     #[kernel(threads = Shape::THREADS)]
+///     pub fn subtract_max(x: ViewMut<f32>, mut scratch: Scratch<Problem>) {
+///         let row = x.load::<Shape>([block_id(), 0]);
+///         let max = block_reduce(&row, Max, &mut scratch);
+///         x.store(&row.zip(&max.broadcast(), |x, max| x - max), [block_id(), 0]);
+///     }
+/// }
+/// ```
+#[inline]
+#[cfg_attr(not(tilefold_device), track_caller)]
+pub fn block_reduce<P: ReduceProblem, O: ReduceOp<P::Compute>>(
+    x: &Tile<P::In, P::Shape>,
+    op: O,
+    scratch: &mut Scratch<P, O::Acc>,
+) -> Results<P, O::Out> {
+    block_reduce_from(x, NoInit, op, scratch)
+}
+
+/// [`block_reduce`] with an `init`.
+#[inline]
+#[cfg_attr(not(tilefold_device), track_caller)]
+pub fn block_reduce_from<P: ReduceProblem, O: ReduceOp<P::Compute>>(
+    x: &Tile<P::In, P::Shape>,
+    init: impl Init<P, O::Acc>,
+    op: O,
+    scratch: &mut Scratch<P, O::Acc>,
+) -> Results<P, O::Out> {
+    BlockReduce2d::<P>::run(x, init, op).finish(op, scratch)
+}

@@ -1,0 +1,100 @@
+//! What a launch gives the simulator, and what it gets back.
+
+use super::report::Report;
+use crate::target::Target;
+use std::sync::Mutex;
+
+/// The settings of a simulated GPU. `Device::from` makes a device of it.
+#[derive(Clone, Copy, Debug)]
+pub struct Simulator {
+    pub(crate) target: Target,
+    pub(super) checks: bool,
+    pub(super) skipped_barrier: Option<usize>,
+}
+
+impl Simulator {
+    /// Stands in for `target`, with every check on.
+    pub fn new(target: Target) -> Self {
+        Simulator { target, checks: true, skipped_barrier: None }
+    }
+
+    /// Turns off the search for races and for reads of unwritten shared memory. The other checks
+    /// keep the simulator itself safe, and stay on.
+    pub fn without_race_checks(self) -> Self {
+        Simulator { checks: false, ..self }
+    }
+
+    /// Makes each block run through its barrier number `n`, counted from zero, as if it were not
+    /// there. If no race is then reported, that barrier was not needed for this input.
+    pub fn skip_barrier(self, n: usize) -> Self {
+        Simulator { skipped_barrier: Some(n), ..self }
+    }
+}
+
+/// What the launches on a simulated device have done so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Blocks run.
+    pub blocks: u64,
+    /// Barriers passed, counted once for each block.
+    pub barriers: u64,
+    /// Bytes read from global memory.
+    pub bytes_read: u64,
+    /// Those of them that were read 16 at a time.
+    pub bytes_read_wide: u64,
+    /// Bytes written to global memory.
+    pub bytes_written: u64,
+    /// Those of them that were written 16 at a time.
+    pub bytes_written_wide: u64,
+}
+
+impl Statistics {
+    pub(super) fn add(&mut self, other: Statistics) {
+        self.blocks += other.blocks;
+        self.barriers += other.barriers;
+        self.bytes_read += other.bytes_read;
+        self.bytes_read_wide += other.bytes_read_wide;
+        self.bytes_written += other.bytes_written;
+        self.bytes_written_wide += other.bytes_written_wide;
+    }
+}
+
+/// A stretch of global memory that an argument covers.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Region {
+    pub start: usize,
+    pub bytes: usize,
+    /// The size of each access that the host makes to it. Racing blocks are no undefined behaviour
+    /// as long as their accesses are atomic and of one size.
+    pub unit: usize,
+    pub writable: bool,
+}
+
+impl Region {
+    pub fn overlaps(&self, other: &Region) -> bool {
+        self.start.max(other.start) < (self.start + self.bytes).min(other.start + other.bytes)
+    }
+}
+
+/// One launch.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub simulator: Simulator,
+    pub grid: [usize; 3],
+    pub threads: usize,
+    pub shared_bytes: usize,
+    pub arguments: &'a [u64],
+    /// The global memory that the kernel may touch.
+    pub regions: &'a [Region],
+    /// What each thread runs.
+    pub entry: &'a (dyn Fn() + Sync),
+    /// Each block adds its share when it ends.
+    pub statistics: &'a Mutex<Statistics>,
+}
+
+/// Why a launch ended early.
+pub(crate) enum Stop {
+    Fault(Box<Report>),
+    NoStacks(std::io::Error),
+}
