@@ -1,7 +1,7 @@
 //! Writes the module out for the host, with its copy for the device build inside.
 
 use crate::parse::{Instance, Kernel, Module, Role, role};
-use crate::targets;
+use crate::{editor, targets};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -128,8 +128,9 @@ impl<'a> Expansion<'a> {
             quote!(#tilefold::#describe)
         });
         let numbers = (0..self.params.len()).map(syn::Index::from);
-        let (numbers, again, types) =
-            (numbers.clone(), numbers, self.params.iter().map(|param| param.of_type));
+        let (again, types) = (numbers.clone(), self.params.iter().map(|param| param.of_type));
+        // rust-analyzer would evaluate the list, and its version 1.96 panics on some types.
+        let numbers = numbers.filter(|_| !editor::is_expanding());
 
         quote! {
             #conditions

@@ -1,5 +1,6 @@
 //! Reads the files that a module includes, so that their kernels and helpers are seen like any other.
 
+use crate::editor;
 use proc_macro2::Span;
 use std::path::{Path, PathBuf};
 use syn::{Error, Item, LitStr};
@@ -56,7 +57,8 @@ fn read(name: &LitStr, within: Option<&Path>, depth: usize) -> syn::Result<(Path
         return Err(fail(&"files include one another more than 16 deep"));
     }
     let includer = within.map(Path::to_owned).or_else(|| name.span().unwrap().local_file());
-    let includer = includer.or_else(|| Span::call_site().unwrap().local_file()).unwrap_or_default();
+    let includer = includer.or_else(|| Span::call_site().unwrap().local_file());
+    let includer = includer.or_else(|| editor::includer_of(&name.value())).unwrap_or_default();
     let path = std::path::absolute(includer.with_file_name("").join(name.value()))
         .map_err(|error| fail(&error))?;
     let text = std::fs::read_to_string(&path)

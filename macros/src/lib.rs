@@ -5,6 +5,7 @@
 
 #[cfg(feature = "device")]
 mod device;
+mod editor;
 mod expand;
 mod include;
 mod parse;

@@ -145,7 +145,7 @@ macro_rules! __operations {
                 row: __k::Row<<$t as Float>::Compute>,
                 mut scratch: Scratch<__k::RowProblem<$t, <$t as __k::Shapes>::Stream>, __k::RowAcc<$t, __k::[<$norm Row>]>>,
             ) {
-                __k::streamed::<$t, __k::[<$norm Row>], _>(x, y, [weight, bias], row, &mut scratch);
+                __k::streamed::<$t, __k::[<$norm Row>]>(x, y, [weight, bias], row, &mut scratch);
             }
 
             #[kernel(threads = __k::COMPACT_THREADS)]

@@ -259,13 +259,14 @@ pub mod gpu {
     include!("more kernels/pair.rs");
 }
 """,
-    "library/src/more kernels/pair.rs": """
+    # As some editors on Windows save it.
+    "library/src/more kernels/pair.rs": """\ufeff/// Writes two numbers.
 #[kernel(threads = 1)]
 pub fn pair(y: ViewMut<u32>) {
     y.set([0], own_numbers::number());
     y.set([2], 222222);
 }
-""",
+""".replace("\n", "\r\n"),
     "library/tests/own.rs": f"{checked_module(424242)}#[test]\nfn launches() {{ check() }}\n",
     "app/Cargo.toml": package("app", 'folds.workspace = true\nlibrary = { path = "../library" }'),
     "app/src/main.rs": """
@@ -410,6 +411,40 @@ def test_checking_needs_no_tools(release: Release, tmp_path: Path, command: str)
     done = cargo(release.crate(tmp_path, QUICKSTART), *command.split(), TILEFOLD_TOOLS="")
     assert re.search(r"(Checking|Documenting) newcomer", done.stderr)
     assert not started(done)
+
+
+def has_rust_analyzer() -> bool:
+    """rustup has a proxy by that name even where the component is missing."""
+    program = shutil.which("rust-analyzer")
+    return bool(program) and subprocess.run([program, "--version"], check=False).returncode == 0
+
+
+@pytest.mark.skipif(not has_rust_analyzer(), reason="rust-analyzer is not installed")
+def test_rust_analyzer_sees_every_launcher_without_tools(release: Release, tmp_path: Path) -> None:
+    main = """
+#[tilefold::kernels(targets(sm_90))]
+mod gpu { include!("more/six.rs"); }
+tilefold::operations! { mod ops { pub const SUM: Reduce<f32, Sum>; } }
+fn main() -> Result<(), tilefold::Error> {
+    let device = tilefold::Device::sim(tilefold::Target::Sm90);
+    let x = device.zeros::<f32>(1024)?;
+    gpu::sum_f32::launch(&device, 1, &x, &mut ops::SUM.all(&x).to_buffer()?)
+}"""
+    crate = release.crate(tmp_path, main)
+    write(crate, {"src/more/six.rs": (ROOT / "benches/codegen/six.rs").read_text()})
+    cache = tmp_path / "cache"
+    done = subprocess.run(
+        ["rust-analyzer", "diagnostics", "."],
+        cwd=crate,
+        env=environment(crate, TILEFOLD_TOOLS="", TILEFOLD_CACHE=str(cache)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    assert "scan complete" in done.stdout
+    assert "at crate newcomer" not in done.stdout
+    assert not cache.exists()
 
 
 def test_docs_rs_needs_no_tools(release: Release, tmp_path: Path) -> None:

@@ -1,7 +1,8 @@
 //! Softmax and the norms, along rows.
 
+use super::Shapes;
 use crate::prelude::*;
-use crate::tile::{Access, Aliased, Strided};
+use crate::tile::{Access, Aliased, Layout, Strided};
 
 /// The input of a kernel that may run in place.
 pub type Input<T> = View<T, Strided, Aliased>;
@@ -186,7 +187,7 @@ fn contiguous<T: Value, A: Access>(view: View<T, Strided, A>) -> View<T, Strided
 #[inline]
 fn deliver<T: Float, N: Norm<T::Compute>, D: Distribution>(
     mut tile: Tile<T::Compute, D>,
-    y: ViewMut<T>,
+    y: ViewMut<T, impl Layout>,
     [weight, bias]: [View<T>; 2],
     origin: [usize; 2],
 ) {
@@ -218,34 +219,45 @@ pub fn on_chip<T: Float, N: Norm<T::Compute>, D: Distribution>(
     deliver::<T, N, D>(N::on_chip(&x, row, scratch), y, affine, origin);
 }
 
-/// For longer rows, one to a block. It reads each element twice, and goes backwards the second time,
-/// while the end of the row is still in the cache.
+/// For longer rows, one to a block. It reads each element twice.
 #[inline]
-pub fn streamed<T: Float, N: Norm<T::Compute>, D: Distribution>(
+pub fn streamed<T: Float + Shapes, N: Norm<T::Compute>>(
     x: Input<T>,
     y: ViewMut<T>,
     affine: [View<T>; 2],
     row: Row<T::Compute>,
-    scratch: &mut Scratch<RowProblem<T, D>, RowAcc<T, N>>,
+    scratch: &mut Scratch<RowProblem<T, T::Stream>, RowAcc<T, N>>,
 ) {
-    let (x, y) = (contiguous(x), contiguous(y));
-    let (op, tiles) = (Unfinished(N::Op::default()), x.cols().div_ceil(D::COLS));
-    let origin = |tile: usize| [block_id(), tile * D::COLS];
+    let (x, y, op) = (contiguous(x), contiguous(y), Unfinished(N::Op::default()));
     let mut partial = BlockReduce2d::empty(NoInit, op);
-    for tile in 0..tiles {
-        BlockReduce2d::<Problem<T::Compute, D>>::fold(
-            &mut partial,
-            &x.load(origin(tile)).cast(),
-            op,
-        );
+    for tile in 0..x.cols().div_ceil(T::Stream::COLS) {
+        let values = x.load([block_id(), tile * T::Stream::COLS]).cast();
+        BlockReduce2d::<RowProblem<T, T::Stream>>::fold(&mut partial, &values, op);
     }
     let apply = N::streamed(partial.finish(op, scratch).value(), row);
-    for tile in (0..tiles).rev() {
+    // No bit depends on who writes an element. Where a thread cannot store its neighbours at once, they
+    // go to neighbouring lanes, so that a warp's store still fills whole sectors of the cache.
+    match x.aligned().zip(y.aligned()) {
+        Some((x, y)) => map_row::<T, N, T::Stream, _>(x, y, affine, apply),
+        None => map_row::<T, N, T::Spread, _>(x, y, affine, apply),
+    }
+}
+
+/// Goes backwards, while the end of the block's row is still in the cache.
+#[inline]
+fn map_row<T: Float, N: Norm<T::Compute>, D: Distribution, L: Layout>(
+    x: View<T, L, Aliased>,
+    y: ViewMut<T, L>,
+    affine: [View<T>; 2],
+    apply: impl Fn(T::Compute) -> T::Compute,
+) {
+    for tile in (0..x.cols().div_ceil(D::COLS)).rev() {
+        let origin = [block_id(), tile * D::COLS];
         deliver::<T, N, D>(
-            x.load_padded(origin(tile), T::ZERO).map(|x| apply(x.cast())),
+            x.load_padded(origin, T::ZERO).map(|x| apply(x.cast())),
             y,
             affine,
-            origin(tile),
+            origin,
         );
     }
 }

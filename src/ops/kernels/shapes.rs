@@ -53,6 +53,7 @@ macro_rules! shapes {
             const SOME: usize = $some;
             const MORE: usize = $more;
             const MOST: usize = $most;
+            const HELD: usize = SOME * VECTOR;
             $(shapes!(@ $element $list);)*
         };
     };
@@ -84,6 +85,8 @@ shapes! {
     Longest = Whole<MOST, 16, VECTOR>;
     /// Sixteen warps, for a loop over a row that is longer still.
     Stream = Whole<SOME, 16, VECTOR>;
+    /// [`Stream`] with neighbouring elements in neighbouring lanes.
+    Spread = Whole<HELD, 16, 1>;
     /// Lanes across an outer axis's neighbours, and warps down it.
     Columns = Groups<SOME, 1, 1, 32, VECTOR>;
 
