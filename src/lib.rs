@@ -114,6 +114,7 @@ pub mod __private {
         Described, Receiver, Signature, check_distribution, check_signature, describe,
     };
     pub use crate::meta::message::refuse;
+    pub use crate::tile::hazard::still_dirty;
     pub use paste::paste;
     #[cfg(not(tilefold_device))]
     pub use {crate::runtime::argument::Passed, tilefold_macros::build_images};

@@ -1,8 +1,12 @@
 // The right way to write what the failing cases get wrong, at the limits that they pass.
 
+#![forbid(unsafe_code)]
+
 #[tilefold::kernels(targets(sm_90, gfx942))]
 mod gpu {
     use tilefold::prelude::*;
+
+    tilefold::value! { pub struct Pair { pub low: u8, pub high: u64 } }
 
     #[kernel(threads = 1024)]
     pub fn mirror(y: ViewMut<usize>, mut s: Shared<usize, S<48>>) {

@@ -118,7 +118,8 @@ def main() -> int:
     for case, result in zip(cases, results, strict=True):
         result.missing = dict.fromkeys([*bench.entrants(case), "copy"], "the run ended first")
     if options.resume:
-        results[: options.resume] = report.read(options.out)[: options.resume]
+        earlier, bench.setup = report.read(options.out)
+        results[: options.resume] = earlier[: options.resume]
     write = partial(report.write, options.out, results, bench.setup, rehearsal=options.rehearse)
     for place in range(options.resume, len(cases)):
         print(cases[place], flush=True)

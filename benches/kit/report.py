@@ -162,7 +162,9 @@ def write(folder: Path, results: list[Result], setup: dict[str, str], *, rehears
     return text
 
 
-def read(folder: Path) -> list[Result]:
-    """The results that `write` left there."""
-    rows = json.loads((folder / "benchmark.json").read_text())["results"]
-    return [Result(**{part.name: row[part.name] for part in fields(Result)}) for row in rows]
+def read(folder: Path) -> tuple[list[Result], dict[str, str]]:
+    """The results and the setup that `write` left there."""
+    document = json.loads((folder / "benchmark.json").read_text())
+    names = [part.name for part in fields(Result)]
+    results = [Result(**{name: row[name] for name in names}) for row in document["results"]]
+    return results, document["setup"]

@@ -143,7 +143,7 @@ impl Encoding {
         let place_taken = self.find(owner, rest.len()).is_some();
         (self.digits[i].owner, self.digits[i].place) = (owner, rest.len());
         self.unless(taken, "this encoding gives one factor two owners")
-            .unless(copied_register, "only warps and lanes can own a factor of `copies`")
+            .unless(copied_register, "only warps and lanes can own a factor of `replicas`")
             .unless(place_taken, "call each of `warps`, `lanes` and `registers` at most once")
             .with_owner(owner, rest)
     }

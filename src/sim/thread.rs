@@ -35,6 +35,8 @@ pub(super) struct Thread {
     pub barriers: Cell<usize>,
     pub dirty_buffers: Cell<u32>,
     pub yielder: Cell<*const Yielder<(), ()>>,
+    /// Whether the launch came from a destructor during the host's own panic.
+    began_in_panic: bool,
 }
 
 /// The block that one core is running.
@@ -73,13 +75,16 @@ impl Thread {
             barriers: Cell::new(0),
             dirty_buffers: Cell::new(0),
             yielder: Cell::new(std::ptr::null()),
+            began_in_panic: std::thread::panicking(),
         }
     }
 
     #[inline]
     fn wait(&self, state: State) {
-        // A destructor may get here while the fiber is being torn down, and must not stop that.
-        if self.state.get() != State::Abandoned {
+        // A destructor may get here while the fiber unwinds, and must not stop that.
+        let unwinds = self.state.get() == State::Abandoned
+            || (std::thread::panicking() && !self.began_in_panic);
+        if !unwinds {
             self.state.set(state);
             // SAFETY: the fiber set its yielder when it started, and it is the one running.
             unsafe { &*self.yielder.get() }.suspend(());

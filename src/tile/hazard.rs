@@ -33,6 +33,14 @@ fn merge(earlier: Key, later: Key) -> Key {
     if meet(earlier, later) { ANY } else { earlier | later }
 }
 
+/// Makes the buffers with these `bits` remember their accesses again, whatever barriers were passed
+/// while `result` was worked out.
+#[inline]
+pub fn still_dirty<R>(bits: u32, result: R) -> R {
+    back_end::set_dirty_buffers(back_end::dirty_buffers() | bits);
+    result
+}
+
 /// The accesses to one buffer since the last barrier.
 pub struct Hazards {
     /// A barrier clears this bit of the thread's dirty word, and so forgets the two keys.
@@ -45,6 +53,12 @@ impl Hazards {
     #[inline]
     pub(crate) fn new(buffer: u32) -> Self {
         Hazards { bit: 1 << buffer, read: Cell::new(NONE), written: Cell::new(NONE) }
+    }
+
+    /// Its bit of the dirty word, for [`still_dirty`].
+    #[inline]
+    pub fn bit(&self) -> u32 {
+        self.bit
     }
 
     #[inline]

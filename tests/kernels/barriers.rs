@@ -256,8 +256,24 @@ pub mod gpu {
     #[kernel(threads = 256)]
     pub fn closures_of_iterators(x: In, y: Out, mut s: Slots) {
         let t = thread_id();
-        let written = (0..1).map(|_| s[t] = x.at([t])).count() as u32;
-        y.set([t], written + (0..4).map(|k| s[(t + k) % 256]).max().unwrap_or(0));
+        let once = 0..1;
+        let written = once.map(|_| s[t] = x.at([t])).count() as u32;
+        let best = *[t, (t + 3).min(255)].iter().max_by_key(|&&i| s[i]).unwrap();
+        y.set([t], written + (0..1).map(move |_| s[best]).sum::<u32>());
+    }
+
+    #[kernel(threads = 256)]
+    pub fn a_wrapped_closure(x: In, y: Out, mut s: Slots) {
+        let t = thread_id();
+        s[t] = x.at([t]);
+        let other = after_a_barrier(Some(|| s[255 - t]));
+        s[t] = other;
+        y.set([t], s[t]);
+    }
+
+    fn after_a_barrier(read: Option<impl Fn() -> u32>) -> u32 {
+        barrier();
+        read.map_or(0, |read| read())
     }
 
     #[kernel(threads = 256)]
@@ -341,6 +357,7 @@ cases! {
     read_in_a_condition: 2, Some(2), |t| if x(255 - t) > 100 { 0 } else { x(t) };
     a_reduce_s_barrier_serves: 1, Some(1), |t| t;
     a_closure_after_a_barrier: 2, Some(2), |t| x(t);
+
     closures_of_iterators: 1, Some(1), |t| 1 + x((t + 3).min(255));
 }
 
@@ -431,4 +448,13 @@ fn barriers_hold_in_a_launch_from_a_destructor_during_a_panic() {
     }));
     assert!(unwound.is_err());
     assert_eq!(outcome.unwrap().unwrap(), (0..256).map(CASES[0].expected).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_closure_that_is_handed_on_still_gets_its_barrier() {
+    let got = same_on_each(|device| {
+        let x = device.upload(&(0..1024).collect::<Vec<u32>>())?;
+        output(device, 256, |y| gpu::a_wrapped_closure::launch(device, 1, &x, y))
+    });
+    assert_eq!(got, (0..256).rev().collect::<Vec<u32>>());
 }

@@ -90,6 +90,20 @@ pub mod gpu {
         assert!(block_id() < 3 || thread_id() != 41, "too far");
         barrier();
     }
+
+    struct WaitsAtTheEnd;
+
+    impl Drop for WaitsAtTheEnd {
+        fn drop(&mut self) {
+            barrier();
+        }
+    }
+
+    #[kernel(threads = 64)]
+    pub fn panics_under_a_guard() {
+        let _guard = WaitsAtTheEnd;
+        assert!(block_id() > 0, "too early");
+    }
 }
 
 /// The report on each target, which has to be the same.
@@ -215,4 +229,11 @@ fn a_panic_names_its_block_and_thread() {
 #[should_panic(expected = "only inside a kernel")]
 fn a_kernel_called_as_a_function_says_so() {
     gpu::panics();
+}
+
+#[test]
+fn a_barrier_in_a_destructor_does_not_hide_a_panic() {
+    for report in report(|device, _| gpu::panics_under_a_guard::launch(device, 1)) {
+        assert_eq!(report.to_string(), "panic in block 0\n  thread 0 panicked: too early");
+    }
 }

@@ -42,7 +42,7 @@ lean! {
     so_do_placed_barriers barriers::gpu::MODULE;
     so_do_the_awkward_cases cases::gpu::MODULE;
     so_do_all_kinds_of_argument launch::gpu::MODULE;
-    so_does_the_maths math::gpu::MODULE;
+    so_does_the_math math::gpu::MODULE;
     so_does_an_array_of_256 meta::gpu::MODULE;
     so_do_all_operators_and_elements operators::gpu::MODULE;
     so_does_a_spread_of_shapes shapes::spread::MODULE;

@@ -54,11 +54,14 @@ pub fn build(
             root.join("Cargo.toml"),
             format!("package.name = \"{name}\"\n{}", package.manifest),
         )?;
-        fs::write(root.join("lib.rs"), "#![no_std]")?;
-        Ok(package.lock.iter().try_for_each(|lock| fs::write(root.join("Cargo.lock"), lock))?)
+        Ok(fs::write(root.join("lib.rs"), "#![no_std]")?)
     })?;
     let mut cargo = toolchain::cargo();
-    cargo.args(package.lock.as_ref().map(|_| "--offline"));
+    // Each time, since cargo drops from it what this build does not need, and the next one might.
+    if let Some(lock) = &package.lock {
+        fs::write(root.join("Cargo.lock"), lock)?;
+        cargo.arg("--offline");
+    }
     // Its own target and build directories: the outer cargo holds the lock on the user's.
     let target = directory.join("target");
     let flags = format!("{}\x1f--sysroot={}", vendor.rustc_flags().join("\x1f"), sysroot.display());

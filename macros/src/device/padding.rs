@@ -16,9 +16,11 @@ pub fn expand_copies(module: &str) -> String {
             line.strip_prefix("  call void @llvm.memcpy.p0.p0.")?.split_once('(')?;
         // Each operand ends in its value. A constant expression has commas, and is left alone.
         let operands = arguments.split(", ").map(|operand| operand.rsplit(' ').next());
-        let [into, from, bytes, _] = operands.collect::<Option<Vec<_>>>()?[..] else { return None };
+        let [into, from, bytes, volatile] = operands.collect::<Option<Vec<_>>>()?[..] else {
+            return None;
+        };
         let bytes = bytes.parse().ok().filter(|bytes| (1..=MAX_BYTES).contains(bytes))?;
-        if !into.starts_with('%') || !from.starts_with('%') {
+        if volatile != "false)" || !into.starts_with('%') || !from.starts_with('%') {
             return None;
         }
         copies += 1;

@@ -129,7 +129,8 @@ impl Toolchain {
     }
 }
 
-/// The cargo that is running the host's build.
+/// The cargo that is running the host's build. A wrapper from its configuration stays: turned off by an
+/// empty name, it would stop cargo from caching what it knows of rustc.
 pub fn cargo() -> Command {
     let mut cargo = command(std::env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.env("RUSTC", executable(&Path::new(SYSROOT).join("bin"), "rustc"));

@@ -2,7 +2,6 @@
 
 use super::access::{Access, Guard, remind};
 use super::form::{Form, Symbol};
-use super::loops::kept_closures;
 use super::walk::{Binding, Event, Walker};
 use proc_macro2::{Span, TokenStream, TokenTree};
 use syn::{Expr, Ident, parse_quote};
@@ -82,16 +81,27 @@ impl Walker<'_, '_> {
     /// A call of a function or a method. A barrier inside it makes the buffers forget what its closures
     /// announced, which may run after that barrier. So they are reminded once it has returned.
     pub fn any_call(&mut self, expr: &mut Expr) -> Form {
-        let (mark, runs_closures) = (self.in_closures.len(), kept_closures(expr).is_empty());
+        let (mark, start) = (self.in_closures.len(), self.events.len());
         let form = match expr {
             Expr::MethodCall(call) => self.method_call(call),
             _ => self.call(expr),
         };
-        if runs_closures && self.in_closures.len() > mark {
-            let reminder = remind(&self.in_closures.split_off(mark));
-            let result = Ident::new("__tilefold_result", Span::mixed_site());
-            *expr = parse_quote!(({ let #result = #expr; #reminder #result }));
+        // Where only some threads are, the reminder goes after that whole construct.
+        let accesses = &self.in_closures[mark..];
+        if accesses.is_empty() || self.divergent.is_some() {
+            return form;
         }
+        // Neither form has a `let`, which would end the lives of the call's temporaries.
+        *expr = if self.events[start..].iter().any(|event| matches!(event, Event::Collective(_))) {
+            // The call has a buffer of its own, and may have noted other keys in it.
+            let reminder = remind(accesses);
+            parse_quote!((#expr, { #reminder }).0)
+        } else {
+            // The result may still hold a closure, and so the buffer, which is why its bit goes first.
+            let (tilefold, names) =
+                (&self.context.module.tilefold, accesses.iter().map(|access| &access.buffer.name));
+            parse_quote!(#tilefold::__private::still_dirty(#(#names.__hazards().bit())|*, #expr))
+        };
         form
     }
 

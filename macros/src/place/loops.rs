@@ -41,7 +41,7 @@ pub fn bare(expr: &Expr) -> &Expr {
 }
 
 /// The closures that `expr` keeps without running them.
-pub fn kept_closures(expr: &Expr) -> Vec<&Expr> {
+fn kept_closures(expr: &Expr) -> Vec<&Expr> {
     fn is_iterator(expr: &Expr) -> bool {
         match bare(expr) {
             Expr::Range(_) => true,

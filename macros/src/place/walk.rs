@@ -59,7 +59,7 @@ pub struct Walker<'a, 'm> {
     pub threads: Option<i64>,
     scope: Vec<(Ident, Binding)>,
     pub events: Vec<Event>,
-    /// The accesses of closures that the call being walked may run at any point.
+    /// The accesses of closures, which any call around them may run at any point.
     pub in_closures: Vec<Access>,
     pub loops: Vec<Loop>,
     /// Where only some threads may be: how many loops there were when that began.
