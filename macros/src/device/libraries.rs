@@ -64,7 +64,10 @@ pub fn build(
     }
     // Its own target and build directories: the outer cargo holds the lock on the user's.
     let target = directory.join("target");
-    let flags = format!("{}\x1f--sysroot={}", vendor.rustc_flags().join("\x1f"), sysroot.display());
+    // What rustc inlines into generic code here, it need not instantiate for each module after each edit.
+    let own =
+        ["-Zinline-mir-hint-threshold=280".to_owned(), format!("--sysroot={}", sysroot.display())];
+    let flags = format!("{}\x1f{}", vendor.rustc_flags().join("\x1f"), own.join("\x1f"));
     cargo.args([
         "build",
         "--release",

@@ -110,8 +110,11 @@ fn cached_or_built(request: &Request, text: &str, roots: &[String]) -> Result<Bu
     }
 
     let started = std::time::SystemTime::now();
-    let tools = Toolchain::find()?;
-    let package = project.device_package(roots)?;
+    let (tools, package) = std::thread::scope(|scope| {
+        let tools = scope.spawn(Toolchain::find);
+        let package = project.device_package(roots);
+        Result::Ok((joined(tools)?, package?))
+    })?;
     let mut work = cache.work_directory()?;
     work.disable_cleanup(std::env::var_os("TILEFOLD_LOG").is_some_and(|value| value == "keep"));
     let file = work.path().join("kernels.rs");
@@ -151,11 +154,12 @@ fn in_parallel<T: Sync, U: Send>(
 ) -> Result<Vec<U>> {
     std::thread::scope(|scope| {
         let threads: Vec<_> = items.iter().map(|item| scope.spawn(|| work(item))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|_| Err("the device build panicked".into())))
-            .collect()
+        threads.into_iter().map(joined).collect()
     })
+}
+
+fn joined<T>(thread: std::thread::ScopedJoinHandle<'_, Result<T>>) -> Result<T> {
+    thread.join().unwrap_or_else(|_| Err("the device build panicked".into()))
 }
 
 fn embed(request: &Request, built: &Built) -> TokenStream {
