@@ -58,14 +58,12 @@ pub(crate) const fn product(dims: &[usize]) -> usize {
     }
 }
 
-/// The coordinate along `axis` of the element at row-major position `flat`.
-#[inline]
-pub(crate) const fn coordinate(dims: &[usize], flat: usize, axis: usize) -> usize {
-    let mut inner = 1;
-    seq_macro::seq!(LATER in 1..4 {
-        if axis < LATER && LATER < dims.len() {
-            inner *= dims[LATER];
-        }
-    });
-    flat / inner % dims[axis]
+/// The index of the element at row-major position `flat`. Past the last of `dims` it is zero.
+pub(crate) const fn index<const RANK: usize>(dims: &[usize], mut flat: usize) -> [usize; RANK] {
+    let (mut index, mut axis) = ([0; RANK], dims.len());
+    while flat > 0 {
+        axis -= 1;
+        (index[axis], flat) = (flat % dims[axis], flat / dims[axis]);
+    }
+    index
 }

@@ -2,7 +2,7 @@
 //!
 //! LLVM leaves a long `for` rolled, and an array that a rolled loop indexes lives in local memory.
 
-use super::extents::{Counted, Extents, coordinate};
+use super::extents::{Counted, Extents, index, product};
 use super::message::refuse;
 use core::marker::PhantomData;
 use paste::paste;
@@ -93,13 +93,15 @@ pub fn static_ford<E: Extents, const RANK: usize>(
         assert!(RANK == E::DIMS.len(), "the closure of `static_ford` takes one index per extent");
     };
     let () = Limit::<E>::CHECKED;
-    unroll::<E>(|flat| {
-        let mut index = [0; RANK];
-        seq!(AXIS in 0..4 {
-            if let Some(place) = index.get_mut(AXIS) {
-                *place = coordinate(E::DIMS, flat, AXIS);
-            }
-        });
-        body(index);
-    });
+    unroll::<E>(|flat| body(const { &indices(E::DIMS) }[flat]));
+}
+
+/// Every index of `dims`, in row-major order. From a table, an index costs the loop no code at all.
+const fn indices<const RANK: usize>(dims: &[usize]) -> [[usize; RANK]; MAX_UNROLL] {
+    let (mut table, mut flat) = ([[0; RANK]; MAX_UNROLL], 0);
+    while flat < MAX_UNROLL && flat < product(dims) && RANK == dims.len() {
+        table[flat] = index(dims, flat);
+        flat += 1;
+    }
+    table
 }

@@ -1,6 +1,6 @@
 //! The form of `static_ford` that hands each index over as a type.
 
-use super::extents::{Counted, Extents, coordinate};
+use super::extents::{Counted, Extents, index};
 use super::unroll::Limit;
 use crate::sealed::Sealed;
 use core::marker::PhantomData;
@@ -26,15 +26,7 @@ impl<E, const I: usize> Sealed for At<E, I> {}
 impl<E: Extents, const I: usize> StaticIndex for At<E, I> {
     // Arms past the end never run, but rustc still evaluates their consts.
     const FLAT: usize = if I < E::COUNT { I } else { 0 };
-    const INDEX: [usize; 4] = {
-        let mut index = [0; 4];
-        let mut axis = 0;
-        while axis < E::DIMS.len() && E::COUNT > 0 {
-            index[axis] = coordinate(E::DIMS, Self::FLAT, axis);
-            axis += 1;
-        }
-        index
-    };
+    const INDEX: [usize; 4] = index(E::DIMS, Self::FLAT);
 }
 
 /// [`static_ford`](super::static_ford) for a body that needs its indices in const context.
