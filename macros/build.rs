@@ -39,6 +39,8 @@ fn main() -> std::io::Result<()> {
     let mut hasher = DefaultHasher::new();
     hash_tree(Path::new("src/device"), &mut hasher)?;
     println!("cargo::rustc-env=TILEFOLD_PIPELINE={:x}", hasher.finish());
-    println!("cargo::rerun-if-changed=src/device");
+    // The path is absolute so that a moved or copied checkout is built again. The macros and tilefold
+    // both hold their directories, for the device build.
+    println!("cargo::rerun-if-changed={}", std::path::absolute("src/device")?.display());
     Ok(())
 }

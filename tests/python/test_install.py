@@ -222,6 +222,17 @@ def test_quickstart_from_git(source: Path, tmp_path: Path, emits: bool) -> None:
     assert targets(printed) == (["sm_90", "gfx942", "gfx1100"] if emits else [])
 
 
+def test_a_moved_checkout_forgets_where_it_was(source: Path, tmp_path: Path) -> None:
+    # The macros hold the directory that device builds take tilefold from.
+    before, after = tmp_path / "before", tmp_path / "after"
+    shutil.copytree(source, before, ignore=shutil.ignore_patterns("target", ".git"))
+    check = ["check", "--package", "tilefold-macros"]
+    cargo(before, *check)
+    assert "tilefold-macros v" not in cargo(before, *check).stderr
+    before.rename(after)
+    assert "tilefold-macros v" in cargo(after, *check).stderr
+
+
 def checked_module(value: int) -> str:
     """A module, and statements that launch its kernel and look for its image."""
     return f"""
