@@ -23,6 +23,8 @@ from timing import Gpu, Host
 # Gives a contender's variants for a case, or raises if the contender is not to be had.
 Entrant = Callable[[], list[Call]]
 
+COMPILING = ("tilefold", "Triton", "compiled")
+
 
 class Bench:
     def __init__(self, library: Path, cub: Path, optional: list[str], *, rehearsal: bool) -> None:
@@ -66,6 +68,15 @@ class Bench:
             if LIBRARIES[name].has(case):
                 entrants[name] = partial(self.with_library, name, case)
         return entrants
+
+    def prepare(self, case: Case) -> None:
+        """Calls each contender that compiles at its first call, which fills its cache on disk."""
+        inputs = case.inputs(self.machine.device)
+        for name, entrant in self.entrants(case).items():
+            for call in entrant() if name in COMPILING else []:
+                call(*inputs)
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
 
     def measure(self, case: Case, result: report.Result) -> None:
         original = case.inputs(self.machine.device)
@@ -116,6 +127,13 @@ def main() -> int:
         help="only the most telling shapes, or only the others, which join those in --out",
     )
     parser.add_argument("--resume", type=int, default=0, help="keep this many shapes from --out")
+    parser.add_argument(
+        "--prepare",
+        type=int,
+        nargs=2,
+        metavar=("SHARE", "SHARES"),
+        help="measure nothing, and only compile for one share of the shapes",
+    )
     options = parser.parse_args()
 
     cases = [case for case in all_cases(small=options.rehearse) if options.only in str(case)]
@@ -128,6 +146,11 @@ def main() -> int:
     options.out.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     bench = Bench(options.library, options.cub, options.peer or [], rehearsal=options.rehearse)
+    if options.prepare:
+        share, shares = options.prepare
+        for case in cases[share::shares]:
+            bench.prepare(case)
+        return 0
 
     results = [report.Result(str(case), case.is_example) for case in cases]
     for case, result in zip(cases, results, strict=True):

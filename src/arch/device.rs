@@ -90,7 +90,6 @@ unsafe extern "C" {
     safe fn tilefold_swizzle(word: u32, offset: u32) -> u32;
     safe fn tilefold_bpermute(word: u32, address: u32) -> u32;
     safe fn tilefold_readlane(word: u32, lane: u32) -> u32;
-    fn tilefold_copy_anywhere(into: *mut u8, from: *const u8);
 }
 
 /// Only the simulator needs source lines.
@@ -182,23 +181,6 @@ pub(crate) unsafe fn write(_space: Space, address: *mut u8, bytes: usize, chunk:
             _ => tilefold_unknown_width(bytes as u32),
         }
     }
-}
-
-/// 16 bytes of global memory at any address, in one access.
-#[inline]
-#[cfg(target_arch = "amdgpu")]
-pub(crate) unsafe fn read_anywhere(address: *mut u8) -> Chunk {
-    let mut chunk = Chunk::default();
-    // SAFETY: the caller vouches for those bytes.
-    unsafe { tilefold_copy_anywhere((&raw mut chunk).cast(), address) };
-    chunk
-}
-
-#[inline]
-#[cfg(target_arch = "amdgpu")]
-pub(crate) unsafe fn write_anywhere(address: *mut u8, chunk: Chunk) {
-    // SAFETY: the caller vouches for those bytes.
-    unsafe { tilefold_copy_anywhere(address, (&raw const chunk).cast()) }
 }
 
 #[inline]

@@ -5,7 +5,7 @@ use super::{Max, Min, ReduceOp};
 use crate::element::{Index, Indexed, Number};
 
 #[inline]
-fn is_nan<T: Number>(x: T) -> bool {
+pub(crate) fn is_nan<T: Number>(x: T) -> bool {
     x.partial_cmp(&x).is_none()
 }
 

@@ -18,6 +18,7 @@ mod compose;
 pub(crate) mod group;
 mod statistics;
 
+pub(crate) use arg::is_nan;
 pub use arg::{ArgMax, ArgMin};
 pub use basic::{
     AbsMax, AbsSum, All, Any, BitAnd, BitOr, BitXor, Max, MaxNum, Min, MinNum, Product, Sum,

@@ -7,7 +7,7 @@ use crate::arch::lanes;
 use crate::arch::memory::{Pointer, unpack};
 use crate::element::{Element, Indexed, Number, Operand, Value};
 use crate::meta::{S, unroll};
-use crate::op::{ArgMax, ArgMin, ReduceOp};
+use crate::op::{ArgMax, ArgMin, ReduceOp, is_nan};
 use crate::ops::Reduction;
 use crate::targets::instruction::Chunk;
 use core::marker::PhantomData;
@@ -92,11 +92,6 @@ impl<T: Number, C: Number, const GREATEST: bool> Leader<T, C, GREATEST> {
         let best = if GREATEST { ArgMax.across(own, group) } else { ArgMin.across(own, group) };
         Indexed { value: best.value.cast(), index: (position + best.index as usize) as i64 }
     }
-}
-
-#[inline]
-fn is_nan<T: Element>(x: T) -> bool {
-    x.partial_cmp(&x).is_none()
 }
 
 impl<T: Number, C: Number, const GREATEST: bool> Sink<T> for Leader<T, C, GREATEST> {

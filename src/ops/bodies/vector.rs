@@ -77,10 +77,7 @@ pub unsafe fn read<T: Value>(from: Pointer<T>, aligned: bool) -> Chunk {
         if aligned {
             return from.read_run(width::<T>());
         }
-        #[cfg(target_arch = "amdgpu")]
-        return crate::arch::back_end::read_anywhere(from.address);
-        #[cfg(not(target_arch = "amdgpu"))]
-        gather(|place| from.add(place).read())
+        if LOADS_ANYWHERE { from.read_unaligned() } else { gather(|place| from.add(place).read()) }
     }
 }
 
@@ -93,10 +90,7 @@ pub unsafe fn write<T: Value>(to: Pointer<T>, aligned: bool, vector: Chunk) {
         if aligned {
             return to.write_run(width::<T>(), vector);
         }
-        #[cfg(target_arch = "amdgpu")]
-        crate::arch::back_end::write_anywhere(to.address, vector);
-        #[cfg(not(target_arch = "amdgpu"))]
-        write_places(to, vector, |_| true);
+        if LOADS_ANYWHERE { to.write_unaligned(vector) } else { write_places(to, vector, |_| true) }
     }
 }
 

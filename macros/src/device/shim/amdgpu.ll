@@ -154,13 +154,6 @@ define i32 @tilefold_readlane(i32 %word, i32 %lane) alwaysinline convergent {
   ret i32 %result
 }
 
-; Under HSA a global access may have any address.
-define void @tilefold_copy_anywhere(ptr %into, ptr %from) alwaysinline {
-  %words = load <4 x i32>, ptr %from, align 1
-  store <4 x i32> %words, ptr %into, align 1
-  ret void
-}
-
 ; LLVM reads a uniform address through the scalar cache, which no fence invalidates, unless a write may
 ; come first. It does not count a fence as one, but it does count the `asm`.
 define void @tilefold_fence() alwaysinline {
