@@ -82,10 +82,18 @@ impl<T: Value> Buffer<T> {
         Ok(self.address + first * T::BYTES)
     }
 
+    /// Room for one part of a copy of `count` elements.
+    fn staging(count: usize) -> Result<Vec<u8>, Error> {
+        let (mut staging, bytes) = (Vec::new(), count.min(Self::STAGED) * T::BYTES);
+        staging.try_reserve_exact(bytes).map_err(|_| Error::OutOfMemory { bytes })?;
+        staging.resize(bytes, 0);
+        Ok(staging)
+    }
+
     /// Copies `values` in, from element `first` on.
     pub fn write(&mut self, first: usize, values: &[T]) -> Result<(), Error> {
         let address = self.locate(first, values.len())?;
-        let mut staging = vec![0; values.len().min(Self::STAGED) * T::BYTES];
+        let mut staging = Self::staging(values.len())?;
         for (part, values) in values.chunks(Self::STAGED).enumerate() {
             let staging = &mut staging[..values.len() * T::BYTES];
             for (bytes, &value) in staging.chunks_exact_mut(T::BYTES).zip(values) {
@@ -103,7 +111,7 @@ impl<T: Value> Buffer<T> {
     /// Fills `values` from element `first` on, after the launches so far.
     pub fn read(&self, first: usize, values: &mut [T]) -> Result<(), Error> {
         let address = self.locate(first, values.len())?;
-        let mut staging = vec![0; values.len().min(Self::STAGED) * T::BYTES];
+        let mut staging = Self::staging(values.len())?;
         for (part, values) in values.chunks_mut(Self::STAGED).enumerate() {
             let staging = &mut staging[..values.len() * T::BYTES];
             // SAFETY: `locate` checked the range.

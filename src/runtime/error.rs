@@ -43,7 +43,7 @@ pub enum Error {
         /// What was found.
         report: Box<Report>,
     },
-    /// A file could not be written, or the simulator could not map its stacks.
+    /// A file could not be written, or the simulator has no room for its threads.
     #[error(transparent)]
     Io(#[from] std::io::Error),
 }

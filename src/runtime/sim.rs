@@ -6,6 +6,7 @@ use super::module::Kernel;
 use crate::sim::{self, Job, Simulator, Statistics, Stop};
 use crate::targets::Target;
 use std::alloc::{self, Layout};
+use std::io;
 use std::ptr;
 use std::sync::Mutex;
 
@@ -96,7 +97,9 @@ impl BackEnd for Sim {
         // SAFETY: the regions are tensors that the caller has borrowed for this call.
         unsafe { sim::run(job) }.map_err(|stop| match stop {
             Stop::Fault(report) => Error::Fault { kernel: kernel.name(), report },
-            Stop::NoStacks(error) => error.into(),
+            Stop::NoMemory(error) => {
+                io::Error::new(error.kind(), format!("kernel `{}`: {error}", kernel.name())).into()
+            }
         })
     }
 

@@ -99,5 +99,6 @@ pub(crate) struct Job<'a> {
 /// Why a launch ended early.
 pub(crate) enum Stop {
     Fault(Box<Report>),
-    NoStacks(std::io::Error),
+    /// The process has no room for one cluster.
+    NoMemory(std::io::Error),
 }

@@ -7,6 +7,7 @@
 use super::job::{Job, Region, Statistics};
 use super::report::{Fault, Finding, Site};
 use crate::targets::instruction::{AtomicOp, Chunk, Space};
+use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
@@ -117,20 +118,29 @@ macro_rules! by_unit {
 }
 
 impl Memory {
-    pub fn new(job: &Job<'_>) -> Self {
+    pub fn new(job: &Job<'_>) -> io::Result<Self> {
         let checked = if job.simulator.checks { job.cluster * job.shared_bytes } else { 0 };
-        Memory {
+        let mut history = Vec::new();
+        history.try_reserve_exact(checked).map_err(|_| {
+            let mebibytes = (checked * size_of::<History>()).div_ceil(1 << 20);
+            let message = format!(
+                "the simulator cannot allocate the {mebibytes} MiB that it needs to find races in {checked} bytes of shared memory"
+            );
+            io::Error::new(io::ErrorKind::OutOfMemory, message)
+        })?;
+        history.resize(checked, History::default());
+        Ok(Memory {
             regions: job.regions.to_vec(),
             takes_unaligned: !job.simulator.target.is_nvidia(),
             shared: vec![0; job.cluster * job.shared_bytes],
             shared_bytes: job.shared_bytes,
-            history: vec![History::default(); checked],
+            history,
             epoch: 0,
             first_epoch: 0,
             phase: 0,
             visits: vec![None; job.cluster],
             statistics: Statistics::default(),
-        }
+        })
     }
 
     pub fn start_cluster(&mut self) {
@@ -363,7 +373,8 @@ mod tests {
             regions: &regions,
             entry: &|| (),
             statistics: &Default::default(),
-        });
+        })
+        .unwrap();
         let site = std::panic::Location::caller();
         for (space, base) in [(Space::Global, start), (Space::Shared, 0)] {
             let at = |offset, bytes| Access {

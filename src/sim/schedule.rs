@@ -4,40 +4,29 @@ use super::job::{Job, Stop};
 use super::lanes::{self, Source};
 use super::memory::Memory;
 use super::report::{Fault, Finding, Site};
+use super::stacks::Stacks;
 use super::thread::{BLOCK, Block, State, Thread};
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
-
-/// Address space for each fiber. An unoptimised kernel with the largest tiles uses a fraction of it.
-const STACK_BYTES: usize = 1 << 20;
-
-/// Mapping a stack costs more than running a thread, so stacks are kept between launches.
-static SPARE_STACKS: Mutex<Vec<DefaultStack>> = Mutex::new(Vec::new());
 
 type Fiber = Coroutine<(), (), (), DefaultStack>;
 
 /// Runs the clusters that `claims` gives, by their row-major number, on this core.
-pub(super) fn run_clusters(job: Job<'_>, claims: impl Iterator<Item = usize>) -> Result<(), Stop> {
-    let threads = job.cluster * job.threads;
-    let spare = || SPARE_STACKS.lock().expect("nothing panics while holding the stacks");
-    let mut stacks = {
-        let mut spare = spare();
-        let keep = spare.len().saturating_sub(threads);
-        spare.split_off(keep)
-    };
-    while stacks.len() < threads {
-        stacks.push(DefaultStack::new(STACK_BYTES).map_err(Stop::NoStacks)?);
-    }
+pub(super) fn run_clusters(
+    job: Job<'_>,
+    mut loan: Stacks,
+    claims: impl Iterator<Item = usize>,
+) -> Result<(), Stop> {
+    let (threads, stacks) = (job.cluster * job.threads, &mut loan.idle);
     let block = Block {
         job,
         origin: Cell::new([0; 3]),
         rank: Cell::new(0),
         all_threads: (0..threads).map(|_| Thread::new()).collect(),
         running: Cell::new(0),
-        memory: RefCell::new(Memory::new(&job)),
+        memory: RefCell::new(Memory::new(&job).map_err(Stop::NoMemory)?),
         finding: Cell::new(None),
         unwritten: Cell::new(None),
     };
@@ -68,7 +57,6 @@ pub(super) fn run_clusters(job: Job<'_>, claims: impl Iterator<Item = usize>) ->
         }
     }
     BLOCK.set(outer);
-    spare().append(&mut stacks);
     result
 }
 

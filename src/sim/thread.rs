@@ -67,6 +67,12 @@ thread_local! {
     pub(super) static BLOCK: Cell<*const Block<'static>> = const { Cell::new(std::ptr::null()) };
 }
 
+/// Whether this core is running a block.
+#[inline]
+pub(super) fn is_in_kernel() -> bool {
+    !BLOCK.get().is_null()
+}
+
 #[inline]
 #[track_caller]
 fn with<R>(f: impl FnOnce(&Block<'_>, &Thread) -> R) -> R {

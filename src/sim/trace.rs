@@ -6,6 +6,7 @@ use super::job::Job;
 use super::memory::{Access, to_chunk, updated};
 use super::report::Site;
 use super::schedule;
+use super::stacks::Stacks;
 use crate::targets::instruction::{AtomicOp, Chunk};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -93,7 +94,9 @@ pub(crate) fn run(
             made: vec![0; job.cluster * job.threads],
         }));
         // A thread that was stopped is a fault to those that wait for it. What came before still counts.
-        drop(schedule::run_clusters(job, std::iter::once(cluster)));
+        if let Ok(stacks) = Stacks::wait_for(job.cluster * job.threads) {
+            drop(schedule::run_clusters(job, stacks, std::iter::once(cluster)));
+        }
         let tracer = TRACER.take().expect("it was set above");
         for (&kind, threads) in &tracer.addresses {
             let blocks = threads.chunks(job.threads);
