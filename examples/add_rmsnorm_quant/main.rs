@@ -6,7 +6,7 @@
 mod support;
 
 use anyhow::{Result, ensure};
-use support::{close, coarse, reads};
+use support::{HARD, close, coarse, reads};
 use tilefold::Device;
 
 #[tilefold::kernels]
@@ -16,7 +16,7 @@ mod gpu {
 
 use tilefold::prelude::*;
 
-const ROWS: usize = 4;
+const ROWS: usize = 4 + HARD.len();
 
 /// `spacing` gives the distance between the quantised type's values near a value.
 fn check_one<Q: Quantized, D: Distribution, const COLS: usize>(
@@ -35,6 +35,11 @@ where
     x[..COLS].fill(bf16::ZERO);
     old[..COLS].fill(bf16::ZERO);
     (x[COLS + 9], x[2 * COLS + 9]) = (30_000f32.cast(), bf16::NEG_INFINITY);
+    for (row, (scale, offset)) in (4..).zip(HARD) {
+        for value in x[row * COLS..][..COLS].iter_mut().chain(&mut old[row * COLS..][..COLS]) {
+            *value = (value.to_f32() * scale + offset).cast();
+        }
+    }
 
     let (input, mut residual, weights) =
         (device.upload(&x)?, device.upload(&old)?, device.upload(&weight)?);

@@ -6,7 +6,7 @@
 mod support;
 
 use anyhow::{Result, ensure};
-use support::{close, coarse, reads};
+use support::{HARD, close, coarse, reads};
 use tilefold::Device;
 
 #[tilefold::kernels]
@@ -24,6 +24,11 @@ fn check(device: &Device) -> Result<()> {
     let mut scores = coarse(1, LENGTHS.len() * QUERIES * QUERIES, 30);
     scores[150 * QUERIES..][..130].fill(f32::NEG_INFINITY);
     scores[151 * QUERIES..][..QUERIES].fill(f32::NEG_INFINITY);
+    // Others lie far from zero, are constant, huge or subnormal, or have one outlier.
+    for (row, (scale, offset)) in (160..).zip(HARD) {
+        scores[row * QUERIES..][..QUERIES].iter_mut().for_each(|x| *x = *x * scale + offset);
+    }
+    scores[170 * QUERIES + 100] = 1e30;
 
     let (x, lengths, mut results) =
         (device.upload(&scores)?, device.upload(&LENGTHS)?, device.zeros(LENGTHS.len() * QUERIES)?);

@@ -6,7 +6,7 @@
 mod support;
 
 use anyhow::{Result, ensure};
-use support::{close, coarse, reads};
+use support::{HARD, close, coarse, reads};
 use tilefold::Device;
 
 #[tilefold::kernels]
@@ -24,6 +24,10 @@ fn check(device: &Device) -> Result<()> {
     let mut logits = coarse(1, TOKENS * EXPERTS, 8);
     logits[..EXPERTS].fill(1.0);
     logits[EXPERTS + 3..3 * EXPERTS].fill(f32::NEG_INFINITY);
+    for (row, (scale, offset)) in logits.chunks_mut(EXPERTS).skip(3).zip(HARD) {
+        row.iter_mut().for_each(|x| *x = *x * scale + offset);
+    }
+    logits[10 * EXPERTS + 77] = 1e30;
 
     let (x, mut experts) = (device.upload(&logits)?, device.upload(&[u32::MAX; TOKENS * CHOSEN])?);
     let (mut weights, mut counts) =
@@ -44,11 +48,12 @@ fn check(device: &Device) -> Result<()> {
     let (experts, weights, mut expected_counts) =
         (experts.to_vec()?, weights.to_vec()?, vec![0; EXPERTS]);
     for (token, logits) in logits.chunks(EXPERTS).enumerate() {
-        let total: f64 = logits.iter().map(|&x| f64::from(x).exp()).sum();
-        let probability = |expert: usize| f64::from(logits[expert]).exp() / total;
-        let mut best: Vec<usize> =
-            (0..EXPERTS).filter(|&expert| probability(expert) > 0.0).collect();
-        best.sort_by(|&a, &b| probability(b).total_cmp(&probability(a)));
+        let max = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        let power = |expert: usize| (f64::from(logits[expert]) - f64::from(max)).exp();
+        let total: f64 = (0..EXPERTS).map(power).sum();
+        let probability = |expert: usize| power(expert) / total;
+        let mut best: Vec<usize> = (0..EXPERTS).filter(|&at| logits[at].is_finite()).collect();
+        best.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
         best.truncate(CHOSEN);
         let kept: f64 = best.iter().map(|&expert| probability(expert)).sum();
 

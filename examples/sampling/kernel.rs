@@ -9,7 +9,7 @@ pub struct Greedy;
 
 impl ReduceOp<Indexed<f32>> for Greedy {
     type Acc = (Indexed<f32>, ScaledSum<f32>);
-    type Out = (Indexed<f32>, f32);
+    type Out = Self::Acc;
     const COMMUTATIVE: bool = true;
 
     fn identity(&self) -> Self::Acc {
@@ -21,8 +21,8 @@ impl ReduceOp<Indexed<f32>> for Greedy {
     fn combine(&self, a: Self::Acc, b: Self::Acc) -> Self::Acc {
         (ArgMax.combine(a.0, b.0), LogSumExp.combine(a.1, b.1))
     }
-    fn finish(&self, (best, total): Self::Acc) -> Self::Out {
-        (best, LogSumExp.finish(total))
+    fn finish(&self, both: Self::Acc) -> Self::Out {
+        both
     }
 }
 
@@ -52,6 +52,8 @@ pub fn sampling(
     if thread_id() == 0 {
         let label = labels.at([0]) as usize;
         let score = if allowed(label) { logits.at([row, label]) * heat } else { f32::NEG_INFINITY };
-        results.set([0], (best.index, best.value - total, total - score));
+        // Added to a large maximum, the logarithm would be lost. So the maximum is subtracted first.
+        let loss = |score: f32| (total.max - score) + ln(total.sum);
+        results.set([0], (best.index, -loss(best.value), loss(score)));
     }
 }

@@ -6,7 +6,7 @@
 mod support;
 
 use anyhow::{Result, ensure};
-use support::{close, coarse, reads};
+use support::{HARD, close, coarse, reads};
 use tilefold::Device;
 
 #[tilefold::kernels]
@@ -78,7 +78,30 @@ fn check_one(device: &Device, vocabulary: usize, is_banned: fn(usize) -> bool) -
     Ok(())
 }
 
+/// Three equal logits have a probability of a third each, wherever they lie.
+fn check_equal(device: &Device) -> Result<()> {
+    let logits: Vec<f32> = HARD.iter().flat_map(|(scale, offset)| [scale + offset; 3]).collect();
+    let (x, rows) = (device.upload(&logits)?, HARD.len());
+    let (banned, labels, mut results) =
+        (device.zeros(1)?, device.zeros(rows)?, device.zeros(rows)?);
+    gpu::sampling::launch(
+        device,
+        rows,
+        x.tensor(&[rows, 3])?,
+        &banned,
+        &labels,
+        TEMPERATURE,
+        &mut results,
+    )?;
+    for (row, (_, log_probability, entropy)) in results.to_vec()?.into_iter().enumerate() {
+        close("the log-probability", row, log_probability, -3f64.ln(), 1e-6)?;
+        close("the cross-entropy", row, entropy, 3f64.ln(), 1e-6)?;
+    }
+    Ok(())
+}
+
 fn check(device: &Device) -> Result<()> {
+    check_equal(device)?;
     check_one(device, 50_257, |token| token % 3 == 0)?;
     check_one(device, 128_256, |token| token < 1000)?;
     check_one(device, 50_257, |_| true)

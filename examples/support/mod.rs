@@ -33,6 +33,10 @@ pub fn coarse(seed: u64, len: usize, size: i32) -> Vec<f32> {
     (0..len).map(|_| random.random_range(-4 * size..=4 * size) as f32 / 4.0).collect()
 }
 
+/// Scales and offsets that make a row hard: far from zero, constant, huge, tiny and subnormal.
+pub const HARD: [(f32, f32); 6] =
+    [(1.0, 1e6), (0.0, -1e9), (1e14, 0.0), (1e-20, 0.0), (1e-40, 0.0), (100.0, -1e9)];
+
 pub fn close(
     what: &str,
     row: usize,

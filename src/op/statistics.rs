@@ -1,7 +1,7 @@
 //! Mean and variance, and log-sum-exp, each in one pass.
 
 use super::ReduceOp;
-use crate::element::Real;
+use crate::element::{Element, Real};
 
 crate::value! {
     /// The accumulator of [`Welford`].
@@ -12,7 +12,8 @@ crate::value! {
         pub count: T,
         /// Their mean.
         pub mean: T,
-        /// The sum of their squared distances from the mean.
+        /// The sum of their squared distances from the mean. Where that would overflow, this is minus
+        /// the sum times 2^-64, so that [`Welford`] still finds a variance that fits.
         pub squares: T,
     }
 }
@@ -29,8 +30,31 @@ crate::value! {
 }
 
 /// The mean and the population variance, free of the cancellation in `E[x²] - E[x]²`.
+///
+/// Neither overflows where it fits the type. With an infinite element the mean is what a sum would
+/// give, and the variance is NaN.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Welford;
+
+/// Two to the power `exponent`.
+#[inline]
+fn power<T: Real>(exponent: i32) -> T {
+    f32::from_bits(((127 + exponent) as u32) << 23).cast()
+}
+
+impl<T: Real> Moments<T> {
+    /// The mean and the squares of both, on a smaller scale. `share` is the weight of `right`.
+    #[inline]
+    fn merge_large(self, right: Self, share: T) -> (T, T) {
+        let small = |squares: T| if squares < T::ZERO { -squares } else { squares * power(-64) };
+        let from = self.mean * power(-32);
+        let gap = right.mean * power(-32) - from;
+        let shift = gap * share;
+        let squares = (shift * self.count).gpu_fma(gap, small(self.squares) + small(right.squares));
+        let is_finite = gap.magnitude() < T::HIGHEST;
+        (if is_finite { (from + shift) * power(32) } else { self.mean + right.mean }, -squares)
+    }
+}
 
 impl<T: Real> ReduceOp<T> for Welford {
     type Acc = Moments<T>;
@@ -56,12 +80,18 @@ impl<T: Real> ReduceOp<T> for Welford {
         // With an empty side, `shift` or `left.count` is zero before the gap is squared, so a huge
         // mean cannot overflow there.
         let squares = (shift * left.count).gpu_fma(gap, left.squares + right.squares);
-        Moments { count, mean: left.mean + shift, squares }
+        if (squares < T::HIGHEST) & (left.squares >= T::ZERO) & (right.squares >= T::ZERO) {
+            return Moments { count, mean: left.mean + shift, squares };
+        }
+        core::hint::cold_path();
+        let (mean, squares) = left.merge_large(right, share);
+        Moments { count, mean, squares }
     }
 
     #[inline]
     fn finish(&self, acc: Moments<T>) -> MeanVariance<T> {
-        let variance = acc.squares.magnitude() / acc.count;
+        let scale = if acc.squares < T::ZERO { power(64) } else { T::ONE };
+        let variance = acc.squares.magnitude() / acc.count * scale;
         MeanVariance { mean: if acc.count > T::ZERO { acc.mean } else { variance }, variance }
     }
 }

@@ -42,11 +42,36 @@ pub trait Reduction<T>: 'static {
     /// faster way, and may leave something for `__complete` to do.
     #[doc(hidden)]
     #[inline]
-    fn __reduce_segment(segment: impl Segment<T>) -> Acc<T, Self>
+    fn __reduce_segment(segment: impl Segment<T>, pivot: T) -> Acc<T, Self>
     where
         T: Element,
     {
-        fold::in_order::<T, Self>(segment)
+        fold::in_order::<T, Self>(segment, pivot)
+    }
+
+    /// The element from which it measures the others, given a way to read the first two. Most
+    /// reductions need none.
+    #[doc(hidden)]
+    #[inline]
+    fn __pivot(_first_two: impl FnOnce() -> [T; 2]) -> T
+    where
+        T: Value,
+    {
+        T::ZEROED
+    }
+
+    /// An element as the operator gets it.
+    #[doc(hidden)]
+    #[inline]
+    fn __from_pivot(element: Self::Compute, _pivot: T) -> Self::Compute {
+        element
+    }
+
+    /// The accumulator of the elements themselves, from that of what `__from_pivot` gave.
+    #[doc(hidden)]
+    #[inline]
+    fn __without_pivot(acc: Acc<T, Self>, _pivot: T) -> Acc<T, Self> {
+        acc
     }
 
     /// The true accumulator of `row`, from what its segments gave.
@@ -89,9 +114,54 @@ reductions! {
     [T: Element] Any, of T: Any, in bool => bool = |any, _| any, in any order if true;
     [T: Element] All, of T: All, in bool => bool = |all, _| all, in any order if true;
     [T: Float] Mean, of T: Sum, in T::Compute => T = |sum, count| (sum / (count as u64).cast()).cast();
-    [T: Float] Variance, of T: Welford, in T::Compute => T = |both, _| both.variance.cast();
-    [T: Float] Welford, of T: Welford, in T::Compute => MeanVariance<T::Compute> = |both, _| both;
     [T: Float] LogSumExp, of T: LogSumExp, in T::Compute => T = |result, _| result.cast();
+}
+
+/// A running mean is rounded at the scale of the elements, which can be far above their spread. So
+/// these work on the distances from an element, which are exact where the elements lie close together.
+macro_rules! moments {
+    ($($name:ident => $out:ty = |$both:ident| $output:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T: Float> Reduction<T> for $name {
+            type Compute = T::Compute;
+            type Op = Welford;
+            type Out = $out;
+
+            #[inline]
+            fn output($both: MeanVariance<T::Compute>, _count: usize) -> $out {
+                $output
+            }
+
+            #[inline]
+            fn __pivot(first_two: impl FnOnce() -> [T; 2]) -> T {
+                safe_pivot(first_two())
+            }
+
+            #[inline]
+            fn __from_pivot(element: T::Compute, pivot: T) -> T::Compute {
+                element - pivot.cast()
+            }
+
+            #[inline]
+            fn __without_pivot(acc: Moments<T::Compute>, pivot: T) -> Moments<T::Compute> {
+                Moments { mean: acc.mean + pivot.cast(), ..acc }
+            }
+        }
+    )*};
+}
+
+moments! {
+    Variance => T = |both| both.variance.cast();
+    Welford => MeanVariance<T::Compute> = |both| both;
+}
+
+/// The smaller of two, which is no lone outlier; or zero, if a distance from that could overflow.
+#[inline]
+fn safe_pivot<T: Float>([first, second]: [T; 2]) -> T {
+    let size = |element: T| element.cast::<T::Compute>().magnitude();
+    let pivot = if size(second) < size(first) { second } else { first };
+    let most = if const { T::BYTES == 8 } { f64::MAX.cast() } else { f32::MAX.cast() };
+    if size(pivot) + most < T::Compute::HIGHEST { pivot } else { T::ZERO }
 }
 
 macro_rules! indices {
@@ -108,7 +178,7 @@ macro_rules! indices {
             }
 
             #[inline]
-            fn __reduce_segment(segment: impl Segment<T>) -> Indexed<T, i64> {
+            fn __reduce_segment(segment: impl Segment<T>, _pivot: T) -> Indexed<T, i64> {
                 fold::leading_vector::<T, $greatest>(segment)
             }
 

@@ -4,7 +4,7 @@
 //! [`TEAM`] neighbouring parts are folded in order into one, until one is left. So a thread needs no
 //! other lane, and the order is the same whether it takes one column or a vector of them.
 
-use super::fold::Columns;
+use super::fold::{self, Columns};
 use super::group::{self, Divisor};
 use super::odometer::Odometer;
 use super::vector::{self, width};
@@ -59,6 +59,24 @@ impl<T: Value, const WIDE: bool> Own<T, WIDE> {
 
 impl<T: Value, const WIDE: bool> Extents for Own<T, WIDE> {
     const DIMS: &'static [usize] = &[Self::COUNT];
+}
+
+/// Empty accumulators for `Count` columns, each of which starts at its `top`.
+///
+/// # Safety
+/// They are columns of `plan`'s input.
+#[inline]
+unsafe fn begin<T: Element, R: Reduction<T>, Count: Extents>(
+    plan: &ColumnPlan,
+    top: impl Fn(usize) -> Pointer<T>,
+) -> Columns<T, R> {
+    let len = if plan.lens[0] == 0 { 0 } else { plan.inner_len };
+    let mut columns = Columns::new(0, T::ZEROED);
+    unroll::<Count>(|own| {
+        // SAFETY: the caller's promise.
+        columns.pivots[own] = unsafe { fold::pivot::<T, R>(top(own), len, plan.strides[1]) };
+    });
+    columns
 }
 
 /// The rows of a thread's columns that are in flight at once.
@@ -188,7 +206,7 @@ pub unsafe fn short_columns<T: Element, R: Reduction<T>>(
         };
         ahead(&mut reader);
         loop {
-            let mut columns = Columns::<T, R>::new(0);
+            let mut columns = begin::<T, R, Own<T, true>>(&plan, |own| reader.top.add(own));
             if len >= 4 {
                 reader.fold::<R, 4>(&plan, &mut columns, true);
             } else {
@@ -205,7 +223,7 @@ pub unsafe fn short_columns<T: Element, R: Reduction<T>>(
                 ahead(&mut reader);
             }
             let y = buffers.y.parts().0.add(output as usize * width::<T>());
-            store::<R::Out, Own<T, true>>(y, |own| finish.output::<T, R>(columns.accs[own]));
+            store::<R::Out, Own<T, true>>(y, |own| columns.output(own, &finish));
             output += at_once * plan.across.divisor;
             if plane >= planes {
                 break;
@@ -233,9 +251,10 @@ pub unsafe fn columns<T: Element, R: Reduction<T>, const WIDE: bool>(
     }
     let place = [plane, part, col];
     let mut reader = Reader::<T, WIDE>::new(buffers.x.parts().0, &plan, place, plan.parts.divisor);
-    let (mut columns, mut left) = (Columns::<T, R>::new(0), plan.lens[0]);
+    let mut left = plan.lens[0];
     // SAFETY: these are the part's rows, and the thread's own outputs.
     unsafe {
+        let mut columns = begin::<T, R, Own<T, WIDE>>(&plan, |own| reader.top.add(own));
         if WIDE {
             // Each batch is asked for a turn ahead, and this loop is the same in all threads.
             reader.load::<BATCH>(&plan, 0);
@@ -255,7 +274,7 @@ pub unsafe fn columns<T: Element, R: Reduction<T>, const WIDE: bool>(
         if gather::<T, R, WIDE>(&buffers, &plan, place, &mut columns) {
             let first = (plane * plan.across.divisor + col) as usize * Own::<T, WIDE>::COUNT;
             let y = buffers.y.parts().0.add(first);
-            store::<R::Out, Own<T, WIDE>>(y, |own| finish.output::<T, R>(columns.accs[own]));
+            store::<R::Out, Own<T, WIDE>>(y, |own| columns.output(own, &finish));
         }
     }
 }
@@ -289,7 +308,7 @@ unsafe fn gather<T: Element, R: Reduction<T>, const WIDE: bool>(
             if !relay::arrive(buffers.counters.parts().0, counters + team * across, size) {
                 return false;
             }
-            *columns = Columns::new(0);
+            columns.accs = [op.identity(); _];
             for member in lowest..lowest + size {
                 unroll::<Own<T, WIDE>>(|own| {
                     let theirs = partial(partials + member * each, own).read();
@@ -359,7 +378,9 @@ pub unsafe fn narrow_columns<T: Element, R: Reduction<T>>(
     // A thread that is one plane short reads its last one again.
     let has_all = plane + (SPREAD as u32 - 1) * at_once < planes;
     let apart = at_once as usize * plan.plane_stride;
-    let mut columns = Columns::<T, R>::new(0);
+    let top = |own: usize| row.add(own.min(SPREAD - 2 + usize::from(has_all)) * apart);
+    // SAFETY: those are the thread's columns.
+    let mut columns = unsafe { begin::<T, R, S<SPREAD>>(&plan, top) };
     let mut position = 0;
     loop {
         back_end::keep_rolled();
@@ -380,7 +401,7 @@ pub unsafe fn narrow_columns<T: Element, R: Reduction<T>>(
     unroll::<S<SPREAD>>(|own| {
         if own + 1 < SPREAD || has_all {
             // SAFETY: it is that plane's output.
-            unsafe { y.write(finish.output::<T, R>(columns.accs[own])) };
+            unsafe { y.write(columns.output(own, &finish)) };
         }
         y = y.add((at_once * plan.across.divisor) as usize);
     });

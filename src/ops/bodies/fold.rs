@@ -1,8 +1,8 @@
 //! How a group of lanes reduces one segment of a row.
 
-use super::Acc;
 use super::segment::{Segment, Sink};
 use super::vector::{self, Places, WIDEST, width};
+use super::{Acc, Finish};
 use crate::arch::lanes;
 use crate::arch::memory::{Pointer, unpack};
 use crate::element::{Element, Indexed, Number, Operand, Value};
@@ -15,21 +15,30 @@ use core::marker::PhantomData;
 /// An accumulator for each place of a vector.
 pub struct Columns<T, R: Reduction<T> + ?Sized> {
     pub accs: [Acc<T, R>; WIDEST],
+    pub pivots: [T; WIDEST],
     position: usize,
 }
 
 impl<T: Value, R: Reduction<T> + ?Sized> Columns<T, R> {
     #[inline]
-    pub fn new(position: usize) -> Self {
-        Columns { accs: [R::Op::default().identity(); WIDEST], position }
+    pub fn new(position: usize, pivot: T) -> Self {
+        Columns { accs: [R::Op::default().identity(); WIDEST], pivots: [pivot; WIDEST], position }
     }
 
     /// Adds `value`, which was found at `position`, to the column `place`.
     #[inline]
     pub fn add(&mut self, place: usize, value: T, position: usize, fresh: bool) {
         let op = R::Op::default();
-        let lifted = op.lift(R::Compute::at(value, position));
+        let lifted = op.lift(R::__from_pivot(R::Compute::at(value, position), self.pivots[place]));
         self.accs[place] = if fresh { lifted } else { op.combine(self.accs[place], lifted) };
+    }
+}
+
+impl<T: Value, R: Reduction<T>> Columns<T, R> {
+    /// The output of the column `place`, which has had all its elements.
+    #[inline]
+    pub fn output(&self, place: usize, finish: &Finish<Acc<T, R>>) -> R::Out {
+        finish.output::<T, R>(self.accs[place], self.pivots[place])
     }
 }
 
@@ -49,11 +58,25 @@ impl<T: Value, R: Reduction<T> + ?Sized> Sink<T> for Columns<T, R> {
     }
 }
 
+/// The pivot of an output whose elements start with `len` at `first`, a `stride` apart.
+///
+/// # Safety
+/// They are in a buffer of the running kernel.
+#[inline]
+pub unsafe fn pivot<T: Value, R: Reduction<T>>(first: Pointer<T>, len: usize, stride: usize) -> T {
+    let second = first.add(if len > 1 { stride } else { 0 });
+    // SAFETY: the caller's promise.
+    R::__pivot(|| if len == 0 { [T::ZEROED; 2] } else { unsafe { [first.read(), second.read()] } })
+}
+
 /// The accumulator of `segment`, in every lane, in the order that [`vector`] describes.
 #[inline]
-pub fn in_order<T: Element, R: Reduction<T> + ?Sized>(segment: impl Segment<T>) -> Acc<T, R> {
+pub fn in_order<T: Element, R: Reduction<T> + ?Sized>(
+    segment: impl Segment<T>,
+    pivot: T,
+) -> Acc<T, R> {
     let (op, cut) = (R::Op::default(), segment.cut());
-    let mut columns = Columns::<T, R>::new(segment.position());
+    let mut columns = Columns::<T, R>::new(segment.position(), pivot);
     segment.pour(&mut columns);
     let combine = |left, right| op.combine(left, right);
     let own = if const { R::__ANY_ORDER } {

@@ -64,8 +64,11 @@ crate::value! {
 
 impl<A: Value> Finish<A> {
     #[inline]
-    fn output<T, R: Reduction<T, Op: ReduceOp<R::Compute, Acc = A>>>(&self, acc: A) -> R::Out {
-        let op = R::Op::default();
+    fn output<T, R>(&self, acc: A, pivot: T) -> R::Out
+    where
+        R: Reduction<T, Op: ReduceOp<R::Compute, Acc = A>>,
+    {
+        let (op, acc) = (R::Op::default(), R::__without_pivot(acc, pivot));
         R::output(op.finish(op.combine(self.init, acc)), self.count)
     }
 }

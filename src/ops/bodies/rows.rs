@@ -4,7 +4,7 @@
 //! tree combines them. A block takes a power of two of neighbouring segments, and so the lowest levels
 //! of that tree: how many changes no bit.
 
-use super::fold::Row;
+use super::fold::{self, Row};
 use super::group::{self, Group, THREADS, UNIT};
 use super::segment::{BATCH, Many, Masked, Stream};
 use super::strided::Planes;
@@ -67,9 +67,10 @@ pub unsafe fn short<T: Element, R: Reduction<T>, N: Extents, const RAGGED: bool>
     let start = |row: u32| x.add(row as usize * frame.strides[0]);
     // SAFETY: the rows and their outputs are in their views.
     unsafe {
-        let deliver = |acc: Acc<T, R>, row: u32| {
+        let pivot_of = |row: u32| fold::pivot::<T, R>(start(row), len as usize, 1);
+        let deliver = |acc: Acc<T, R>, pivot: T, row: u32| {
             let acc = R::__complete(acc, Row::new(start(row), len as usize));
-            y.add(row as usize).write(finish.output::<T, R>(acc));
+            y.add(row as usize).write(finish.output::<T, R>(acc, pivot));
         };
         if !RAGGED && end <= plan.streamed {
             let mut row = first * per_step + own;
@@ -79,9 +80,10 @@ pub unsafe fn short<T: Element, R: Reduction<T>, N: Extents, const RAGGED: bool>
             let mut left = plan.steps;
             loop {
                 left -= 1;
-                let acc = R::__reduce_segment(stream.next(0, left == 0));
+                let pivot = pivot_of(row);
+                let acc = R::__reduce_segment(stream.next(0, left == 0), pivot);
                 if group.rank() == 0 {
-                    deliver(acc, row);
+                    deliver(acc, pivot, row);
                 }
                 row += per_step;
                 if left == 0 {
@@ -94,9 +96,11 @@ pub unsafe fn short<T: Element, R: Reduction<T>, N: Extents, const RAGGED: bool>
         while top < end {
             // A group past the last row repeats that row, so that its unit stays together.
             let row = (top + own).min(rows - 1);
-            let acc = R::__reduce_segment(Masked::<T, N>::new(group, start(row), len, RAGGED, 0));
+            let (segment, pivot) =
+                (Masked::<T, N>::new(group, start(row), len, RAGGED, 0), pivot_of(row));
+            let acc = R::__reduce_segment(segment, pivot);
             if (group.rank() == 0) & (top + own < rows) {
-                deliver(acc, row);
+                deliver(acc, pivot, row);
             }
             top += per_step;
         }
@@ -221,22 +225,29 @@ pub unsafe fn long<T: Element, R: Reduction<T>, const RAGGED: bool>(
         (x.add(group::block() as usize * frame.strides[0]), share.end.min(plan.streamed));
     // SAFETY: the row and its output are in their views.
     unsafe {
+        let pivot = fold::pivot::<T, R>(row, 2, 1);
         if share.step < end {
             let cut = Cut::new(Group::UNIT, row, plan.lens[0], RAGGED);
             let (start, stride) = (row.add(share.position(&plan)), 2 * plan.lens[0] as usize);
             let mut stream = Stream::<T, Many>::new(cut, start, plan.batches, stride);
             while share.step < end {
                 let segment = stream.next(share.position(&plan), share.step + 1 == end);
-                share.keep(R::__reduce_segment(segment));
+                share.keep(R::__reduce_segment(segment, pivot));
             }
         }
         share.take_rest(&plan, |position, len| {
-            let start = row.add(position);
-            R::__reduce_segment(Masked::<T, Many>::new(Group::UNIT, start, len, RAGGED, position))
+            let segment =
+                Masked::<T, Many>::new(Group::UNIT, row.add(position), len, RAGGED, position);
+            R::__reduce_segment(segment, pivot)
         });
         if let Some(acc) = share.gather(&buffers, &plan, exchange) {
             let acc = R::__complete(acc, Row::new(row, frame.extents[1]));
-            buffers.y.parts().0.add(group::block() as usize).write(finish.output::<T, R>(acc));
+            buffers
+                .y
+                .parts()
+                .0
+                .add(group::block() as usize)
+                .write(finish.output::<T, R>(acc, pivot));
         }
     }
 }
@@ -262,16 +273,18 @@ pub unsafe fn strided<T: Element, R: Reduction<T>>(
     let (row, mut share) = (buffers.x.parts().0.add(offset), Share::<T, R>::new(&plan));
     // SAFETY: the row and its output are in their views.
     unsafe {
+        let piece = if plan.lens[1] == 0 { 0 } else { planes.len };
+        let pivot = fold::pivot::<T, R>(row, piece, planes.strides[1]);
         share.take_rest(&plan, |position, len| {
             let (position, len) = if is_short { (0, plan.lens[1]) } else { (position, len) };
-            let acc = planes.reduce::<T, R>(group, row, position, len);
+            let acc = planes.reduce::<T, R>(group, row, position, len, pivot);
             if is_short && group.rank() == 0 && own < frame.extents[1] as u32 {
-                y.add(own as usize).write(finish.output::<T, R>(acc));
+                y.add(own as usize).write(finish.output::<T, R>(acc, pivot));
             }
             acc
         });
         if !is_short && let Some(acc) = share.gather(&buffers, &plan, exchange) {
-            y.add(own as usize).write(finish.output::<T, R>(acc));
+            y.add(own as usize).write(finish.output::<T, R>(acc, pivot));
         }
     }
 }

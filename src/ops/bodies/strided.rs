@@ -48,8 +48,9 @@ impl Planes {
         row: Pointer<T>,
         first: usize,
         len: u32,
+        pivot: T,
     ) -> Acc<T, R> {
-        let (op, mut columns) = (R::Op::default(), Columns::<T, R>::new(0));
+        let (op, mut columns) = (R::Op::default(), Columns::<T, R>::new(0, pivot));
         let first = first / width::<T>() + group.rank() as usize;
         let mut next = Odometer::new(first, self.vectors, self.step);
         let mut left = len.div_ceil(width::<T>() as u32) as i32 - group.rank() as i32;
