@@ -54,6 +54,7 @@ macro_rules! __operations {
             short: RowPlan = short[__k::Many, false]();
             short_ragged: RowPlan = short[__k::Many, true]();
             long: RowPlan = long[false](exchange);
+            spread: RowPlan = spread[](exchange);
             long_ragged: RowPlan = long[true](exchange);
             strided: RowPlan = strided[](exchange);
             short_columns: ColumnPlan = short_columns[]();
@@ -73,6 +74,7 @@ macro_rules! __operations {
             tiny: THREADS = short_norm[{ __k::FEW }]();
             short: THREADS = short_norm[{ __k::MANY }]();
             long: THREADS = on_chip[false](meeting: Meeting);
+            medium: MEDIUM_THREADS = on_chip[false](meeting: Meeting);
             wide: WIDE_THREADS = on_chip[false](meeting: Meeting);
             ragged: THREADS = on_chip[true](meeting: Meeting);
             streamed: WIDE_THREADS = streamed[](meeting: Meeting, rounds: Rounds);
@@ -128,12 +130,11 @@ macro_rules! __operations {
                     y: ViewMut<$t>,
                     weight: View<$t>,
                     bias: View<$t>,
-                    counters: ViewMut<u64>,
-                    summaries: ViewMut<u32>,
+                    boxes: ViewMut<u64>,
                     plan: __k::NormPlan<<$t as Float>::Compute>,
                     $($shared: Shared<__k::Summary<$t, __k::[<$norm Row>]>, __k::$shape>,)*
                 ) {
-                    let operands = __k::Operands::new(x, y, [weight, bias], counters, summaries);
+                    let operands = __k::Operands::new(x, y, [weight, bias], boxes);
                     // SAFETY: the launcher's promise.
                     unsafe { __k::$body::<$t, __k::[<$norm Row>], $($option)?>(operands, plan, $(&$shared),*) }
                 }
@@ -148,9 +149,9 @@ macro_rules! __operations {
                 $(#[doc = $doc])*
                 $vis const $name: $crate::ops::$norm<$t> = $crate::ops::Normalize::__new(__k::NormKernels {
                     // SAFETY: each field is an `unsafe fn` with the kernel's own conditions.
-                    $($kernel: |a, b, c, d, e, f, g, h, i| unsafe { [<$name:lower _ $kernel>]::launch(a, b, c, d, e, f, g, h, i) },)*
+                    $($kernel: |a, b, c, d, e, f, g, h| unsafe { [<$name:lower _ $kernel>]::launch(a, b, c, d, e, f, g, h) },)*
                     compact: |a, b, c, d, e| [<$name:lower _compact>]::launch(a, b, c, d, e),
-                    summary_bytes: <__k::Summary<$t, __k::[<$norm Row>]> as $crate::element::Value>::BYTES,
+                    box_len: __k::box_len::<__k::Summary<$t, __k::[<$norm Row>]>>(),
                     is_affine: <__k::[<$norm Row>] as __k::Norm<<$t as Float>::Compute>>::AFFINE,
                 });
             }

@@ -32,7 +32,6 @@ pub type Normalizer<T> = for<'a> unsafe fn(
     Tensor<'a, T>,
     Tensor<'a, T>,
     TensorMut<'a, u64>,
-    TensorMut<'a, u32>,
     NormPlan<<T as Float>::Compute>,
 ) -> Result<(), Error>;
 
@@ -41,6 +40,7 @@ pub struct ReduceKernels<T, R: Reduction<T>> {
     pub tiny: Reducer<T, R, RowPlan>,
     pub short: Reducer<T, R, RowPlan>,
     pub long: Reducer<T, R, RowPlan>,
+    pub spread: Reducer<T, R, RowPlan>,
     pub short_ragged: Reducer<T, R, RowPlan>,
     pub long_ragged: Reducer<T, R, RowPlan>,
     pub strided: Reducer<T, R, RowPlan>,
@@ -63,12 +63,13 @@ pub struct NormKernels<T: Float> {
     pub tiny: Normalizer<T>,
     pub short: Normalizer<T>,
     pub long: Normalizer<T>,
+    pub medium: Normalizer<T>,
     pub wide: Normalizer<T>,
     pub ragged: Normalizer<T>,
     pub streamed: Normalizer<T>,
     pub compact: Compact<T>,
-    /// The size of a summary.
-    pub summary_bytes: usize,
+    /// The `u64`s of a box for a summary.
+    pub box_len: usize,
     /// Whether it takes a weight and a bias.
     pub is_affine: bool,
 }

@@ -61,7 +61,7 @@ impl<T: Float, N> Normalize<T, N> {
     }
 
     /// The device memory that lets blocks share the rows of a tensor of this `shape`. It is none for
-    /// rows of up to 4096 elements, and at most 10 MiB for `f32` and narrower types. It is enough for
+    /// rows of up to 4096 elements, and at most 6 MiB for `f32` and narrower types. It is enough for
     /// fewer and for shorter rows too.
     pub fn workspace_bytes(&self, shape: &[usize]) -> usize {
         let (cols, leading) = shape.split_last().unwrap_or((&0, &[]));

@@ -1,6 +1,6 @@
 //! Reductions of whole tensors.
 
-use super::bodies::{Acc, Finish};
+use super::bodies::{Acc, Finish, box_len};
 use super::launchers::{ReduceKernels, Reducer};
 use super::layout::{self, Axis, Extent, PerAxis, invalid};
 use super::strategy::Strategy;
@@ -72,8 +72,8 @@ struct Schedule {
     axes: PerAxis<Axis>,
     /// The stride of each of the four axes, unless the input has to be copied first.
     strides: Option<[usize; 4]>,
-    /// The bytes of that copy, and of a partial.
-    sizes: [usize; 2],
+    /// The bytes of that copy and of a partial, and the counters that a box takes.
+    sizes: [usize; 3],
 }
 
 fn strides_of(strategy: &Strategy, axes: &[Axis]) -> Option<[usize; 4]> {
@@ -159,7 +159,8 @@ impl<'a, T: Element, R: Reduction<T>> ReduceCall<'a, T, R> {
             Layout::Columns(columns::Layout::new::<T>(lens))
         };
         let copied = if strides.is_none() { outputs * count } else { 0 };
-        let sizes = [(copied * T::BYTES).next_multiple_of(16), Acc::<T, R>::BYTES];
+        let sizes =
+            [(copied * T::BYTES).next_multiple_of(16), Acc::<T, R>::BYTES, box_len::<Acc<T, R>>()];
         Ok(Schedule { strategy, layout, axes, strides, sizes })
     }
 
@@ -173,7 +174,7 @@ impl<'a, T: Element, R: Reduction<T>> ReduceCall<'a, T, R> {
     pub fn workspace_bytes(&self) -> Result<usize, Error> {
         let schedule = self.schedule()?;
         Ok(match &schedule.layout {
-            Layout::Rows(layout) => schedule.needs_of(layout.most_slots()).bytes(),
+            Layout::Rows(layout) => schedule.needs_of(layout.most_slots(schedule.sizes[2])).bytes(),
             Layout::Columns(_) => schedule.needs().bytes(),
         })
     }
@@ -261,7 +262,7 @@ impl<T: Element, R: Reduction<T>> Job<'_, T, R> {
 impl Schedule {
     fn needs(&self) -> Needs {
         self.needs_of(match &self.layout {
-            Layout::Rows(layout) => layout.slots(),
+            Layout::Rows(layout) => layout.slots(self.sizes[2]),
             Layout::Columns(layout) => layout.slots(),
         })
     }

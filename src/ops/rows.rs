@@ -2,9 +2,10 @@
 
 use super::Reduction;
 use super::bodies::group::{Divisor, Group, THREADS, UNIT};
+use super::bodies::mail::MAX_SENDERS;
 use super::bodies::odometer::Odometer;
 use super::bodies::rows::RowPlan;
-use super::bodies::segment::{BATCH, few};
+use super::bodies::segment::{BATCH, few, least};
 use super::bodies::strided::Planes;
 use super::bodies::vector::width;
 use super::layout::{self, MAX_THREADS, rounds, trips};
@@ -18,6 +19,9 @@ const ONE_SEGMENT: usize = 1024;
 
 /// Enough units to keep the memory of the largest GPUs busy.
 const ENOUGH_UNITS: usize = 4096;
+
+/// The most rows whose blocks meet by mail. One block of each waits, and so few cannot fill a GPU.
+const MOST_BY_MAIL: usize = 64;
 
 /// How rows are cut up. All but `share` follows from their length alone, and fixes their bits.
 pub(super) struct Layout {
@@ -42,7 +46,7 @@ impl Layout {
 
         // Short segments spread one row of a vocabulary over many blocks. They are longer where each
         // has a head and a tail to pay for, and where a row fills the GPU anyway.
-        let shortest = BATCH * UNIT as usize * if T::BYTES < 4 { 1 } else { 2 };
+        let shortest = least::<T>() * UNIT as usize;
         let shortest = if len.is_multiple_of(width::<T>()) { shortest } else { 2 * shortest };
         let longer = (vectors / (2 * ENOUGH_UNITS)).min(2048).max(vectors >> 20);
         let segment = if vectors <= ONE_SEGMENT {
@@ -66,19 +70,27 @@ impl Layout {
             / if self.segments > 1 { self.parts() * THREADS } else { 1 << self.group.levels }
     }
 
-    /// The partials and the counters that a launch needs.
-    pub fn slots(&self) -> [usize; 2] {
-        rounds(self.parts(), UNIT).map(|each| each * self.rows.min(self.rows_in_a_launch()))
+    fn meets_by_mail(&self) -> bool {
+        let parts = 2..=MAX_SENDERS as usize;
+        self.share == 0 && self.rows <= MOST_BY_MAIL && parts.contains(&self.parts())
+    }
+
+    /// The partials and the counters that a launch needs. A box takes `box_len` counters.
+    pub fn slots(&self, box_len: usize) -> [usize; 2] {
+        let rows = self.rows.min(self.rows_in_a_launch());
+        let [partials, counters] = rounds(self.parts(), UNIT).map(|each| each * rows);
+        [partials, if self.meets_by_mail() { rows * self.parts() * box_len } else { counters }]
     }
 
     /// No fewer than the [`slots`](Self::slots) of these rows, of fewer rows and of shorter ones. Those
     /// can be more, since few rows are cut into more parts.
-    pub fn most_slots(&self) -> [usize; 2] {
+    pub fn most_slots(&self, box_len: usize) -> [usize; 2] {
         let parts = self.vectors[0].div_ceil(2 * BATCH * UNIT as usize);
         let in_large_blocks = 2 * ENOUGH_UNITS + self.rows * parts.div_ceil(UNIT as usize);
         let parts = if self.segments > 1 { in_large_blocks.min(self.rows * parts) } else { 0 };
         let parts = parts.min(MAX_THREADS / THREADS);
-        [2 * parts, parts]
+        let boxes = parts.min(MOST_BY_MAIL * MAX_SENDERS as usize);
+        [2 * parts, parts.max(boxes * box_len)]
     }
 
     /// The same with a block for each row, which needs no workspace; if the rows are short enough.
@@ -113,6 +125,7 @@ impl Layout {
             segments: self.segments as u32,
             lens: [whole, padded - (self.segments - 1) * whole].map(|len| len as u32),
             slots: rounds(self.parts(), UNIT).map(|each| each as u32),
+            by_mail: self.meets_by_mail(),
             planes: Planes {
                 rows: Divisor::new(1),
                 row_strides: [strides[0], strides[2]],
@@ -123,10 +136,12 @@ impl Layout {
                 aligned,
             },
         };
+        let is_spread = is_plain && aligned && plan.by_mail;
         for (outer, inner) in layout::pieces(outer_kept, kept, self.rows_in_a_launch()) {
             let rows = outer.len() * inner.len();
             let kernel = match (is_plain, self.segments > 1, aligned) {
                 (false, ..) => kernels.strided,
+                (true, true, true) if is_spread => kernels.spread,
                 (true, true, true) => kernels.long,
                 (true, true, false) => kernels.long_ragged,
                 (true, false, true) if !is_unit => kernels.tiny,
@@ -138,7 +153,7 @@ impl Layout {
                 let streamable = len.saturating_sub(if aligned { 0 } else { width::<T>() });
                 plan.streamed = (streamable / (2 * whole)) as u32;
                 plan.batches = (self.segment / (BATCH * UNIT as usize)) as u32;
-                [rows, self.parts(), 1]
+                if is_spread { [self.parts(), rows, 1] } else { [rows, self.parts(), 1] }
             } else {
                 let per_step = THREADS >> self.group.levels;
                 let steps = if is_plain { trips(rows / per_step) } else { 1 };

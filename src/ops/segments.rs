@@ -2,7 +2,7 @@
 
 use super::bodies::group::{Group, THREADS, UNIT};
 use super::bodies::held::{FEW, MANY, vectors};
-use super::bodies::normalize::{MAX_PARTS, NormPlan, WIDE_THREADS, segment_len};
+use super::bodies::normalize::{MAX_PARTS, MEDIUM_THREADS, NormPlan, WIDE_THREADS, segment_len};
 use super::bodies::norms::Sizes;
 use super::bodies::vector::width;
 use super::launchers::{NormKernels, Normalizer};
@@ -49,9 +49,8 @@ struct Choice<T: Float> {
 pub(super) fn needs<T: Float>(kernels: &NormKernels<T>, [rows, cols]: [usize; 2]) -> Needs {
     let (segments, units) = (cols.div_ceil(segment_len::<T>()), THREADS / UNIT as usize);
     let parts = segments.div_ceil(units).min(MAX_PARTS as usize);
-    let slots =
-        if segments > units { rows.saturating_mul(parts + 1).min(2 * MOST_SHARING) } else { 0 };
-    Needs { copy_bytes: 0, counters: slots, partial_bytes: slots * kernels.summary_bytes }
+    let boxes = if segments > units { rows.saturating_mul(parts).min(MOST_SHARING) } else { 0 };
+    Needs { counters: boxes * kernels.box_len, ..Needs::default() }
 }
 
 impl<T: Float> Job<'_, T> {
@@ -88,6 +87,9 @@ impl<T: Float> Job<'_, T> {
             let kernel = if self.is_tiny() { kernels.tiny } else { kernels.short };
             return on(kernel, THREADS);
         }
+        if aligned && segments.next_power_of_two() == MEDIUM_THREADS / UNIT as usize {
+            return on(kernels.medium, MEDIUM_THREADS);
+        }
         let small = on(if aligned { kernels.long } else { kernels.ragged }, THREADS);
         let wide = on(kernels.wide, WIDE_THREADS);
         // Blocks that wait take at most a quarter of the GPU, so that other streams cannot starve them.
@@ -116,10 +118,7 @@ impl<T: Float> Job<'_, T> {
         let (device, [rows, cols], [from, to]) = (self.y.device(), self.shape, self.strides);
         let Choice { kernel, threads, units, parts } =
             self.choose(if workspace.is_some() { device.resident_blocks() } else { 1 });
-        let (mut counters, mut summaries) = match workspace {
-            Some(workspace) => (workspace.counters, workspace.partials.reinterpret()),
-            None => (empty(device), empty(device)),
-        };
+        let mut boxes = workspace.map_or(empty(device), |workspace| workspace.counters);
         let (group, segments) = (self.group(), self.segments());
         let last = cols - (segments - 1) * segment_len::<T>();
         let with_share = |len: usize| ((len as u64).cast(), (1.0 / len as f64).cast());
@@ -147,10 +146,9 @@ impl<T: Float> Job<'_, T> {
             let y = self.y.reborrow().strided(piece.start * to, &extents, &[to, 1])?;
             let [weight, bias] = self.affine.clone();
             let grid = if parts > 1 { [parts, blocks, 1] } else { [blocks, 1, 1] };
-            let (counters, summaries) = (counters.reborrow(), summaries.reborrow());
             // SAFETY: the plan and the grid cover these rows, `needs` sized the workspace, and no more
             // blocks share a row than the device runs at once.
-            unsafe { kernel(device, grid, x, y, weight, bias, counters, summaries, plan) }?;
+            unsafe { kernel(device, grid, x, y, weight, bias, boxes.reborrow(), plan) }?;
         }
         Ok(())
     }

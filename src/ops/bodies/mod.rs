@@ -12,6 +12,7 @@ mod compact;
 pub(super) mod fold;
 pub(super) mod group;
 pub(super) mod held;
+pub(super) mod mail;
 pub(super) mod normalize;
 pub(super) mod norms;
 pub(super) mod odometer;
@@ -19,6 +20,7 @@ mod pair;
 mod relay;
 pub(super) mod rows;
 pub(super) mod segment;
+pub(super) mod spread;
 pub(super) mod strided;
 pub(super) mod vector;
 
@@ -26,13 +28,15 @@ pub use columns::{ColumnPlan, columns, narrow_columns, short_columns};
 pub use compact::{COMPACT_THREADS, Walk, compact};
 pub use group::THREADS;
 pub use held::{FEW, MANY};
+pub use mail::box_len;
 pub use normalize::{
-    Input, Meeting, NormPlan, Operands, Rounds, Summary, WIDE_THREADS, on_chip,
+    Input, MEDIUM_THREADS, Meeting, NormPlan, Operands, Rounds, Summary, WIDE_THREADS, on_chip,
     short as short_norm, streamed,
 };
 pub use norms::{LayerNormRow, LogSoftmaxRow, Norm, RmsNormRow, SoftmaxRow};
 pub use rows::{Exchange, RowPlan, long, short, strided};
 pub use segment::{Few, Many};
+pub use spread::spread;
 
 use super::Reduction;
 use crate::element::Value;

@@ -6,9 +6,9 @@
 
 use super::group::{self, Group, UNIT};
 use super::held::{MANY, Packed, Slots, Values};
+use super::mail::{self, Boxes, Stamp};
 use super::norms::{Norm, Sizes};
 use super::pair::Pair;
-use super::relay;
 use super::vector::Cut;
 use crate::arch::memory::Pointer;
 use crate::arch::{self, back_end};
@@ -19,11 +19,14 @@ use crate::tile::{Aliased, Shared, Strided, View, ViewMut};
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
+/// The block size for rows of three or four segments.
+pub const MEDIUM_THREADS: usize = 128;
+
 /// The block size for long rows.
 pub const WIDE_THREADS: usize = 256;
 
 /// The most blocks that share a row.
-pub const MAX_PARTS: u32 = relay::MAX_TEAM;
+pub const MAX_PARTS: u32 = mail::MAX_SENDERS;
 
 /// The input of a kernel that may run in place.
 pub type Input<T> = View<T, Strided, Aliased>;
@@ -43,10 +46,8 @@ pub struct Operands<T: Float, N: Norm<T::Compute>> {
     x: Input<T>,
     y: ViewMut<T>,
     affine: [View<T>; 2],
-    /// For each row that blocks share: a counter, and a flag for each block.
-    counters: ViewMut<u64>,
-    /// For each such row: the words of its summary, and of one for each block.
-    summaries: ViewMut<u32>,
+    /// The [`Boxes`] of the rows that blocks share.
+    boxes: ViewMut<u64>,
     norm: PhantomData<N>,
 }
 
@@ -83,14 +84,8 @@ struct Held<'a, T: Float, N: Norm<T::Compute>, const EACH: usize, const RAGGED: 
 
 impl<T: Float, N: Norm<T::Compute>> Operands<T, N> {
     #[inline]
-    pub fn new(
-        x: Input<T>,
-        y: ViewMut<T>,
-        affine: [View<T>; 2],
-        counters: ViewMut<u64>,
-        summaries: ViewMut<u32>,
-    ) -> Self {
-        Operands { x, y, affine, counters, summaries, norm: PhantomData }
+    pub fn new(x: Input<T>, y: ViewMut<T>, affine: [View<T>; 2], boxes: ViewMut<u64>) -> Self {
+        Operands { x, y, affine, boxes, norm: PhantomData }
     }
 
     #[inline]
@@ -233,56 +228,36 @@ unsafe fn merge_all<T: Float, N: Norm<T::Compute>>(
     pairs.tree(N::merge(get(2 * pairs.rank()), get(2 * pairs.rank() + 1)), N::COMMUTATIVE, N::merge)
 }
 
-/// Merges `own` over the `parts` blocks that share `row`, and waits for them all. The last to arrive
-/// merges, so that each summary is read once. One whole unit of each block calls it, and its first lane
-/// gets the result.
+/// Merges `own` over the `parts` blocks that share `row`, and waits for them all. One whole unit of each
+/// block calls it, and its first lane gets the result.
 ///
 /// # Safety
-/// The operands have counters and summaries for that many, and all those blocks can run at once.
+/// The operands have boxes for that many, and all those blocks can run at once.
 #[inline]
 unsafe fn merge_in_grid<T: Float, N: Norm<T::Compute>>(
     operands: &Operands<T, N>,
     own: Summary<T, N>,
     [row, part, parts]: [u32; 3],
 ) -> Summary<T, N> {
-    let (first, rank) = ((row * (parts + 1)) as usize, Group::UNIT.rank());
-    let (counter, base) = (operands.counters.parts().0.add(first), operands.summaries.parts().0);
-    let whole = Pointer::<Summary<T, N>>::new(base.space, base.address).add(first);
-    let (flags, summaries) = (counter.add(1), whole.add(1));
     // SAFETY: the caller's promise.
-    unsafe {
-        let is_last = rank == 0 && {
-            summaries.add(part as usize).write(own);
-            flags.add(part as usize).atomic_store(0);
-            relay::arrive(operands.counters.parts().0, first as u32, parts)
-        };
-        if Group::UNIT.value_at(is_last, 0) {
-            back_end::order_lanes();
-            let merged = merge_all::<T, N>(summaries, parts);
-            if rank == 0 {
-                whole.write(merged);
-            }
-            // The shuffle is for the simulator, where it keeps the other lanes behind that write.
-            let mut other = Group::UNIT.value_at(rank, rank);
-            back_end::order_lanes();
-            arch::fence();
-            while other < parts {
-                flags.add(other as usize).atomic_store(1);
-                other += UNIT;
-            }
-            return merged;
-        }
-        if rank != 0 {
-            return own;
-        }
-        while flags.add(part as usize).atomic_load() == 0 {}
-        arch::fence();
-        whole.read()
+    let boxes = unsafe { Boxes::new(operands.boxes.parts().0, row, parts) };
+    if boxes.is_collector(part) {
+        let across = |summary| Group::UNIT.tree(summary, N::COMMUTATIVE, N::merge);
+        let whole = boxes.collect(own, N::nothing(), across, N::merge);
+        boxes.for_each_collected(|other| boxes.post(other, whole, Stamp::Whole));
+        return whole;
     }
+    if back_end::thread_id() != 0 {
+        return own;
+    }
+    boxes.post(part, own, Stamp::Part);
+    let whole = boxes.wait_for(part, Stamp::Whole);
+    boxes.clear(part);
+    whole
 }
 
 /// Rows that the blocks of a launch hold between them, and read once. Unless they are `RAGGED`, they
-/// start and end on multiples of 16 bytes and have several segments.
+/// start and end on multiples of 16 bytes, and a block takes no more than one.
 ///
 /// # Safety
 /// `plan` was made for `operands` and the grid, and the blocks of one row can all run at once.
@@ -294,35 +269,24 @@ pub unsafe fn on_chip<T: Float, N: Norm<T::Compute>, const RAGGED: bool>(
 ) {
     arch::mark();
     let group = if RAGGED { Group { levels: plan.levels } } else { Group::UNIT };
-    let (threads, parts) = (back_end::block_threads(), plan.parts);
-    // Saying what few values this can have saves the code for the others.
-    let units = match (RAGGED, threads / UNIT) {
-        (true, _) => plan.units & 1,
-        (false, 2) => 1,
-        (false, _) => 2 + (plan.units & 1),
-    };
+    // Saying what few values these can have saves the code for the others.
+    let threads = back_end::block_threads();
+    let parts = if threads as usize == MEDIUM_THREADS { 1 } else { plan.parts };
+    let units = if RAGGED { plan.units & 1 } else { (threads / UNIT).ilog2() };
     let (x, y) = (group::block(), back_end::block_index()[1] as u32);
     let (top, part) = if parts > 1 { (y, x) } else { (x, 0) };
     let own = back_end::thread_id() >> group.levels;
     let row = top * (threads >> group.levels >> units) + (own >> units);
     let segment = part << units | own & ((1 << units) - 1);
-    let has_row = (!RAGGED && threads == 2 * UNIT) || row < operands.rows();
+    let has_row = !RAGGED || row < operands.rows();
     // SAFETY: the caller's promise.
     unsafe {
         let room = &mut MaybeUninit::uninit();
         // A group past the last row holds an empty segment, so that its unit stays together.
-        let held = (RAGGED || has_row).then(|| {
-            let (row, segment) = if has_row { (row, segment) } else { (0, plan.segments) };
-            operands.hold::<MANY, RAGGED>(
-                &plan,
-                group,
-                row,
-                Some(segment),
-                || operands.pivot(row),
-                room,
-            )
-        });
-        let mut whole = held.as_ref().map_or(N::nothing(), |held| held.summary);
+        let (read, segment) = if has_row { (row, segment) } else { (0, plan.segments) };
+        let pivot = || operands.pivot(read);
+        let held = operands.hold::<MANY, RAGGED>(&plan, group, read, Some(segment), pivot, room);
+        let mut whole = held.summary;
         if units > 0 {
             whole = merge_in_block::<T, N>(meeting, whole, units);
         }
@@ -337,9 +301,7 @@ pub unsafe fn on_chip<T: Float, N: Norm<T::Compute>, const RAGGED: bool>(
             arch::synchronize();
             whole = place.read();
         }
-        if let Some(held) = held {
-            operands.deliver(&plan, held, Some(whole));
-        }
+        operands.deliver(&plan, held, Some(whole));
     }
 }
 

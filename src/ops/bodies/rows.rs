@@ -9,7 +9,7 @@ use super::group::{self, Group, THREADS, UNIT};
 use super::segment::{BATCH, Many, Masked, Stream};
 use super::strided::Planes;
 use super::vector::Cut;
-use super::{Acc, Buffers, Finish, relay};
+use super::{Acc, Buffers, Finish, relay, spread};
 use crate::arch::{self, back_end};
 use crate::element::Element;
 use crate::meta::{Counted, Extents, S};
@@ -41,6 +41,8 @@ crate::value! {
         pub step_levels: u32,
         /// The partials and the counters of a row.
         pub slots: [u32; 2],
+        /// Whether the blocks of a ragged row meet by mail, and not in a relay.
+        pub by_mail: bool,
         /// For [`strided`] alone.
         pub planes: Planes,
     }
@@ -163,6 +165,7 @@ impl<T: Element, R: Reduction<T>> Share<T, R> {
         buffers: &Buffers<T, R>,
         plan: &RowPlan,
         exchange: &Shared<Acc<T, R>, Exchange>,
+        by_mail: bool,
     ) -> Option<Acc<T, R>> {
         let (op, thread, rank) = (R::Op::default(), back_end::thread_id(), Group::UNIT.rank());
         // SAFETY: there is a place for each thread, and a barrier lies between its write and its reads.
@@ -175,6 +178,11 @@ impl<T: Element, R: Reduction<T>> Share<T, R> {
             let even = exchange.base().add(rank as usize);
             op.combine(even.read(), even.add(UNIT as usize).read())
         };
+        if by_mail {
+            let place = [group::block(), back_end::block_index()[1] as u32, plan.parts];
+            // SAFETY: the plan has sized the workspace for that, and gives each block one step.
+            return unsafe { spread::by_mail(buffers, acc, place) };
+        }
         let (mut partials, mut counters) =
             (group::block() * plan.slots[0], group::block() * plan.slots[1]);
         let (mut holders, mut parts, mut part) =
@@ -240,7 +248,7 @@ pub unsafe fn long<T: Element, R: Reduction<T>, const RAGGED: bool>(
                 Masked::<T, Many>::new(Group::UNIT, row.add(position), len, RAGGED, position);
             R::__reduce_segment(segment, pivot)
         });
-        if let Some(acc) = share.gather(&buffers, &plan, exchange) {
+        if let Some(acc) = share.gather(&buffers, &plan, exchange, RAGGED && plan.by_mail) {
             let acc = R::__complete(acc, Row::new(row, frame.extents[1]));
             buffers
                 .y
@@ -283,7 +291,7 @@ pub unsafe fn strided<T: Element, R: Reduction<T>>(
             }
             acc
         });
-        if !is_short && let Some(acc) = share.gather(&buffers, &plan, exchange) {
+        if !is_short && let Some(acc) = share.gather(&buffers, &plan, exchange, false) {
             y.add(own as usize).write(finish.output::<T, R>(acc, pivot));
         }
     }

@@ -1,6 +1,6 @@
 //! How a group of lanes reads one contiguous segment of a row.
 
-use super::group::Group;
+use super::group::{Group, UNIT};
 use super::vector::{self, Cut, Edge, Places};
 use crate::arch::back_end;
 use crate::arch::memory::{Pointer, unpack};
@@ -15,6 +15,7 @@ pub const BATCH: usize = 8;
 
 /// As a constant it is one copy. Repeated at run time, its element can be left behind on the stack.
 const ZEROS: [Chunk; BATCH] = [Chunk([0; 4]); BATCH];
+const MORE_ZEROS: [Chunk; 2 * BATCH] = [Chunk([0; 4]); 2 * BATCH];
 
 /// The vectors that a lane takes at a time, of a row that is too short for a whole unit.
 pub const fn few<T: Value>() -> usize {
@@ -30,6 +31,18 @@ impl<T: Value> Extents for Few<T> {
 
 /// [`BATCH`] as a type.
 pub type Many = S<BATCH>;
+
+/// A lane's vectors of a long row's shortest segments.
+pub const fn least<T: Value>() -> usize {
+    if T::BYTES < 4 { BATCH } else { 2 * BATCH }
+}
+
+/// [`least`] as a type.
+pub struct Least<T>(PhantomData<T>);
+
+impl<T: Value> Extents for Least<T> {
+    const DIMS: &'static [usize] = &[least::<T>()];
+}
 
 /// What a lane does with its elements, in the order of their places.
 pub trait Sink<T> {
@@ -111,7 +124,7 @@ impl<T: Value, N: Extents> Segment<T> for Masked<T, N> {
             while left > 0 {
                 back_end::keep_rolled();
                 let has = |slot: usize| slot as i32 * lanes < left - cut.group.rank() as i32;
-                let (mut vectors, from) = (ZEROS, self.start.add(first as usize));
+                let (mut vectors, from) = (MORE_ZEROS, self.start.add(first as usize));
                 unroll::<N>(|slot| {
                     if has(slot) {
                         let from = from.add(slot * cut.step() as usize);
@@ -130,6 +143,49 @@ impl<T: Value, N: Extents> Segment<T> for Masked<T, N> {
                 pour_edge(self.start, cut.tail_edge(), sink);
             }
         }
+    }
+}
+
+/// A unit's segment of exactly [`least`] vectors a lane, which are all in flight at once.
+pub struct Whole<T> {
+    start: Pointer<T>,
+    position: usize,
+}
+
+impl<T: Value> Whole<T> {
+    /// Its elements.
+    pub const LEN: u32 = (least::<T>() * vector::width::<T>()) as u32 * UNIT;
+
+    /// # Safety
+    /// It is in a buffer of the running kernel, and `start` is a multiple of 16 bytes.
+    #[inline]
+    pub(super) unsafe fn new(start: Pointer<T>, position: usize) -> Self {
+        Whole { start, position }
+    }
+}
+
+impl<T: Value> Segment<T> for Whole<T> {
+    #[inline]
+    fn cut(&self) -> Cut<T> {
+        Cut::new(Group::UNIT, self.start, Self::LEN, false)
+    }
+
+    #[inline]
+    fn position(&self) -> usize {
+        self.position
+    }
+
+    #[inline]
+    fn pour(self, sink: &mut impl Sink<T>) {
+        let (cut, mut vectors) = (self.cut(), MORE_ZEROS);
+        let from = self.start.add(cut.first() as usize);
+        unroll::<Least<T>>(|slot| {
+            // SAFETY: the promise to `new`.
+            vectors[slot] = unsafe { vector::read(from.add(slot * cut.step() as usize), true) };
+        });
+        unroll::<Least<T>>(|slot| {
+            sink.vector(vectors[slot], cut.first() + slot as u32 * cut.step(), slot == 0);
+        });
     }
 }
 

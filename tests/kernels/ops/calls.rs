@@ -46,7 +46,7 @@ fn a_wrong_call_is_refused_and_leaves_the_output_alone() -> Outcome {
     );
     assert_refused(
         sum(&[1]).workspace(&mut small).run(&mut y),
-        "the workspace must have 96 contiguous bytes",
+        "the workspace must have 400 contiguous bytes",
     );
     assert_refused(
         sum(&[1]).run(&mut Device::sim(Target::Sm90).zeros::<f32>(2)?),
@@ -141,11 +141,11 @@ fn a_workspace_may_hold_anything_and_serve_one_call_after_another() {
 fn a_wrong_workspace_of_a_norm_is_refused() -> Outcome {
     let device = Device::sim(Target::Sm90);
     let (mut x, mut small) = (device.zeros::<f32>(8192)?, device.zeros::<u8>(16)?);
-    assert_eq!([4096, 8192].map(|cols| more::SOFTMAX.workspace_bytes(&[1, cols])), [0, 48]);
+    assert_eq!([4096, 8192].map(|cols| more::SOFTMAX.workspace_bytes(&[1, cols])), [0, 32]);
     let softmax = more::SOFTMAX.with_workspace(&mut small);
-    assert_refused(softmax.in_place(&mut x), "the workspace must have 48 contiguous bytes");
+    assert_refused(softmax.in_place(&mut x), "the workspace must have 32 contiguous bytes");
     // SAFETY: the call is refused before it writes.
-    let inside = unsafe { TensorMut::<u8>::from_raw(&device, Tensor::from(&x).address(), 48) };
+    let inside = unsafe { TensorMut::<u8>::from_raw(&device, Tensor::from(&x).address(), 32) };
     let softmax = more::SOFTMAX.with_workspace(inside);
     assert_refused(softmax.in_place(&mut x), "the workspace and the output overlap");
     let (mut y, weight) = (device.zeros::<f32>(4)?, device.zeros::<f32>(4)?);
