@@ -87,9 +87,12 @@ fn so_do_other_widths_and_an_operator_that_tells_left_from_right() {
 }
 
 /// With more rows each block takes more of them, or more of a row; one long row takes three rounds.
+/// Up to 64 rows of up to 64 blocks meet by mail, which is collected 32 blocks at a time.
 #[test]
 fn so_does_a_sum_in_any_batch() {
-    for [rows, len] in [[131_101, 32], [8193, 1024], [701, 26_000], [1201, 28_673], [1, 1 << 24]] {
+    let by_mail = [[64, 4100], [65, 4100], [2, 131_072], [2, 131_076], [1, 262_144], [1, 262_148]];
+    let large = [[131_101, 32], [8193, 1024], [701, 26_000], [1201, 28_673], [1, 1 << 24]];
+    for [rows, len] in by_mail.into_iter().chain(large) {
         let row = floats(len as u64, len);
         let got =
             same_of(on_images(|device| of_copies(device, &everywhere::SUM, &row, rows, [0, 1])));
