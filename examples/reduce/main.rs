@@ -2,6 +2,7 @@
 
 mod npy;
 mod operations;
+mod output;
 mod profile;
 mod progress;
 mod self_check;

@@ -1,10 +1,10 @@
 //! Streams .npy files to and from a device, so that the host never holds a second copy.
 
 use crate::progress;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use npyz::{AutoSerialize, DType, Deserialize, NpyFile, Order, TypeChar, WriterBuilder};
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Seek};
+use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tilefold::element::{Element, bf16, f16};
@@ -38,21 +38,38 @@ pub struct Input {
     pub element: String,
 }
 
+/// The element's name in Rust and its bytes, or else NumPy's name for the type. Its short codes would
+/// mislead, since they count bytes: a long double is `<f16`.
+fn element_of(dtype: &DType) -> Result<(String, u64), String> {
+    let DType::Plain(plain) = dtype else { return Err(dtype.descr()) };
+    let (size, bits) = (plain.size_field(), plain.size_field().saturating_mul(8));
+    Err(match (plain.type_char(), size) {
+        (TypeChar::Float, 2 | 4 | 8) => return Ok((format!("f{bits}"), size)),
+        (TypeChar::Int, 4 | 8) => return Ok((format!("i{bits}"), size)),
+        (TypeChar::Float, _) => format!("float{bits} (long double)"),
+        (TypeChar::Int, _) => format!("int{bits}"),
+        (TypeChar::Uint, _) => format!("uint{bits}"),
+        (TypeChar::Complex, _) => format!("complex{bits}"),
+        (TypeChar::Bool, _) => "bool".to_owned(),
+        _ => plain.to_string(),
+    })
+}
+
 impl Input {
     pub fn open(path: &Path) -> Result<Input> {
         let mut reader = BufReader::new(File::open(path)?);
+        if reader.fill_buf()?.starts_with(b"PK") {
+            bail!(
+                "it is an .npz or other zip archive; take one array out with `unzip`, or with `numpy.save(\"x.npy\", numpy.load(FILE)[NAME])`"
+            );
+        }
         let header = npyz::NpyHeader::from_reader(&mut reader)
             .context("it has no whole .npy header that this program supports")?;
-        let (element, size) = match header.dtype() {
-            DType::Plain(plain) => match (plain.type_char(), plain.size_field()) {
-                (TypeChar::Float, size @ (2 | 4 | 8)) => (format!("f{}", 8 * size), size),
-                (TypeChar::Int, size @ (4 | 8)) => (format!("i{}", 8 * size), size),
-                _ => bail!("its dtype {plain} is unsupported; use f16, f32, f64, i32 or i64"),
-            },
-            other => {
-                bail!("its dtype {} is unsupported; use f16, f32, f64, i32 or i64", other.descr())
-            }
-        };
+        let (element, size) = element_of(&header.dtype()).map_err(|name| {
+            anyhow!(
+                "its dtype {name} is unsupported; use `astype` to make it float16, float32, float64, int32 or int64"
+            )
+        })?;
         let needed = header
             .shape()
             .iter()
@@ -119,22 +136,17 @@ macro_rules! saved {
 
 saved!(bf16 => f32, f16 => f16, f32 => f32, f64 => f64, i32 => i32, i64 => i64);
 
-/// The file appears whole, or not at all.
-pub fn save<T: Saved>(path: &Path, array: &Array<T>) -> Result<()> {
-    let directory = std::path::absolute(path)?.with_file_name("");
-    let mut file = tempfile::Builder::new().make_in(directory, |name| File::create_new(name))?;
+pub fn save<T: Saved>(file: &mut dyn Write, array: &Array<T>) -> Result<()> {
     let shape: Vec<u64> = array.shape.iter().map(|&len| len as u64).collect();
     let mut writer = npyz::WriteOptions::new()
         .default_dtype()
         .shape(&shape)
-        .writer(BufWriter::new(&mut file))
+        .writer(BufWriter::new(file))
         .begin_nd()?;
     for first in (0..array.buffer.len()).step_by(PART) {
         let mut part = vec![T::default(); PART.min(array.buffer.len() - first)];
         array.buffer.read(first, &mut part)?;
         writer.extend(part.into_iter().map(T::cast::<T::As>))?;
     }
-    writer.finish()?;
-    file.persist(path)?;
-    Ok(())
+    Ok(writer.finish()?)
 }

@@ -4,7 +4,7 @@
 //! it is asked for, by the configurations `demo_op` and `demo_bf16`; any other build has the sum.
 
 use crate::npy::{self, Array, Input, Saved};
-use crate::{Op, Options, progress};
+use crate::{Op, Options, output, progress};
 use anyhow::{Context, Result, bail, ensure};
 use tilefold::Device;
 use tilefold::element::{self, Element};
@@ -190,7 +190,8 @@ pub fn deliver<T: Saved>(options: &Options, y: &Array<T>) -> Result<()> {
         println!("wrote {} images to {}", gpu::MODULE.images().len(), directory.display());
     }
     if let Some(path) = &options.output {
-        npy::save(path, y).with_context(|| format!("cannot write {}", path.display()))?;
+        output::write(path, |file| npy::save(file, y))
+            .with_context(|| format!("cannot write {}", path.display()))?;
         println!("wrote {}", path.display());
     }
     Ok(())

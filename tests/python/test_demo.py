@@ -3,12 +3,19 @@
 Each operation is a build of its own, so only three run by default. TILEFOLD_ALL_OPS=1 runs all ten.
 """
 
+import io
 import os
+import resource
+import signal
+import stat
+import subprocess
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
+from crates import ROOT
 from demo import ALL_OPS, ALL_TARGETS, Answer, Array, axes_of, data, demo, dtypes_of, result
 
 TARGETS = ["sim:sm_90", "sim:gfx942", "sim:gfx1100"]
@@ -68,11 +75,18 @@ def test_a_bad_file_or_option_is_named_and_leaves_no_output(tmp_path: Path) -> N
     np.save(tmp_path / "complex.npy", np.zeros((2, 2), "complex64"))
     np.save(tmp_path / "empty.npy", np.zeros((3, 0), "float32"))
     np.save(tmp_path / "ints.npy", np.zeros((3, 2), "int32"))
+    np.save(tmp_path / "long.npy", np.zeros(3, np.longdouble))
+    np.save(tmp_path / "short.npy", np.zeros(3, "int16"))
+    with (tmp_path / "zip.npy").open("wb") as archive:
+        np.savez(archive, x=np.zeros(3))
     for name, arguments, words in [
         ("cut", [], "truncated"),
         ("head", [], "header"),
         ("text", [], "header"),
-        ("complex", [], "c8 is unsupported"),
+        ("complex", [], "complex64 is unsupported"),
+        ("long", [], "(long double) is unsupported"),
+        ("short", [], "int16 is unsupported"),
+        ("zip", [], "an .npz"),
         ("absent", [], "No such file"),
         ("empty", ["--op", "argmax"], "empty"),
         ("ints", ["--op", "softmax"], "for floats"),
@@ -86,6 +100,68 @@ def test_a_bad_file_or_option_is_named_and_leaves_no_output(tmp_path: Path) -> N
         done = demo(tmp_path / f"{name}.npy", "-o", out, *arguments)
         assert done.returncode == 1 and words in done.stderr, done.stderr
         assert not out.exists()
+
+
+@pytest.fixture
+def ones(tmp_path: Path) -> Path:
+    """A file whose sums are 5,000 times 2."""
+    np.save(tmp_path / "ones.npy", np.ones((5000, 2), "float32"))
+    return tmp_path / "ones.npy"
+
+
+def write_sums(ones: Path, out: Path) -> None:
+    done = demo(ones, "--on", "sim:sm_90", "-o", out)
+    assert done.returncode == 0, done.stderr
+
+
+def test_output_goes_through_links_and_keeps_the_mode(ones: Path, tmp_path: Path) -> None:
+    (tmp_path / "far").mkdir()
+    link, hop, file = tmp_path / "link", tmp_path / "far/hop", tmp_path / "far/out.npy"
+    link.symlink_to("far/hop")
+    hop.symlink_to("out.npy")
+    write_sums(ones, link)
+    assert np.load(file).tolist() == [2] * 5000
+    for out, mode in [(link, 0o600), (file, 0o640)]:
+        file.write_text("old")
+        file.chmod(mode)
+        write_sums(ones, out)
+        assert np.load(file).tolist() == [2] * 5000
+        assert link.is_symlink() and hop.is_symlink() and stat.S_IMODE(file.stat().st_mode) == mode
+
+    (tmp_path / "cycle").symlink_to("cycle")
+    for out, words in [(tmp_path / "cycle", "symbolic links"), (tmp_path / "far", "directory")]:
+        done = demo(ones, "--on", "sim:sm_90", "-o", out)
+        assert done.returncode == 1 and words in done.stderr, done.stderr
+
+
+def test_output_to_a_fifo_reaches_its_reader(ones: Path, tmp_path: Path) -> None:
+    fifo = tmp_path / "fifo"
+    os.mkfifo(fifo)
+    # With this end open, the reader ends when it closes, whatever the demo has done.
+    with ThreadPoolExecutor() as threads:
+        received = threads.submit(fifo.read_bytes)
+        with fifo.open("wb"):
+            write_sums(ones, fifo)
+    assert fifo.is_fifo() and np.load(io.BytesIO(received.result())).tolist() == [2] * 5000
+
+
+def test_a_run_that_is_killed_while_it_writes_changes_no_file(ones: Path, tmp_path: Path) -> None:
+    try:
+        os.close(os.open(tmp_path, os.O_TMPFILE | os.O_WRONLY))
+    except OSError:
+        pytest.skip("this file system has no unnamed files")
+    out = tmp_path / "out.npy"
+    write_sums(ones, out)
+    out.write_text("old")
+
+    def die_after_4_kb() -> None:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    command = [str(ROOT / "target/demo/sum"), str(ones), "--on", "sim:sm_90", "-o", str(out)]
+    done = subprocess.run(command, capture_output=True, preexec_fn=die_after_4_kb, check=False)
+    assert done.returncode == -signal.SIGXFSZ
+    assert sorted(tmp_path.iterdir()) == [ones, out] and out.read_text() == "old"
 
 
 def test_each_image_gives_the_simulator_s_bits(run: Run) -> None:
