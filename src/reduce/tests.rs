@@ -131,9 +131,9 @@ fn run(
     };
     // SAFETY: the job has no global memory.
     match unsafe { sim::run(job) } {
-        Ok(()) => outputs.into_iter().map(AtomicU32::into_inner).collect(),
+        Ok(_) => outputs.into_iter().map(AtomicU32::into_inner).collect(),
         Err(Stop::Fault(report)) => panic!("{report}\non {target} with {exchange:?}"),
-        Err(Stop::NoStacks(error)) => panic!("{error}"),
+        Err(Stop::NoMemory(error)) => panic!("{error}"),
     }
 }
 

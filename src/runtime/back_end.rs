@@ -2,6 +2,7 @@
 
 use super::Error;
 use super::module::Kernel;
+use super::strict::Strictness;
 use crate::kernel::MAX_ARGUMENT_BYTES;
 use crate::sim::{Region, Statistics};
 use crate::targets::{MAX_CLUSTER, Target};
@@ -126,6 +127,11 @@ pub(super) trait BackEnd: Any + Send + Sync {
     fn synchronize(&self) -> Result<(), Error>;
 
     fn statistics(&self) -> Option<Statistics> {
+        None
+    }
+
+    /// Only a back end that can warn has one.
+    fn strictness(&self) -> Option<&Strictness> {
         None
     }
 

@@ -31,6 +31,7 @@ mod pack;
 mod profile;
 mod scratch;
 mod sim;
+mod strict;
 mod tensor;
 
 pub use argument::Argument;

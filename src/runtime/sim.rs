@@ -3,6 +3,7 @@
 use super::Error;
 use super::back_end::{BackEnd, Hardware, Limits, Packed};
 use super::module::Kernel;
+use super::strict::Strictness;
 use crate::sim::{self, Job, Simulator, Statistics, Stop};
 use crate::targets::Target;
 use std::alloc::{self, Layout};
@@ -14,11 +15,17 @@ pub(super) struct Sim {
     simulator: Simulator,
     name: String,
     statistics: Mutex<Statistics>,
+    strictness: Strictness,
 }
 
 impl Sim {
     pub fn new(simulator: Simulator) -> Self {
-        Sim { simulator, name: format!("sim:{}", simulator.target), statistics: Mutex::default() }
+        Sim {
+            simulator,
+            name: format!("sim:{}", simulator.target),
+            statistics: Mutex::default(),
+            strictness: Strictness::from_environment(),
+        }
     }
 }
 
@@ -95,12 +102,13 @@ impl BackEnd for Sim {
             entry: &|| unsafe { entry() },
         };
         // SAFETY: the regions are tensors that the caller has borrowed for this call.
-        unsafe { sim::run(job) }.map_err(|stop| match stop {
+        let warnings = unsafe { sim::run(job) }.map_err(|stop| match stop {
             Stop::Fault(report) => Error::Fault { kernel: kernel.name(), report },
             Stop::NoMemory(error) => {
                 io::Error::new(error.kind(), format!("kernel `{}`: {error}", kernel.name())).into()
             }
-        })
+        })?;
+        self.strictness.judge(kernel.name(), warnings)
     }
 
     fn synchronize(&self) -> Result<(), Error> {
@@ -109,5 +117,9 @@ impl BackEnd for Sim {
 
     fn statistics(&self) -> Option<Statistics> {
         self.statistics.lock().ok().as_deref().copied()
+    }
+
+    fn strictness(&self) -> Option<&Strictness> {
+        Some(&self.strictness)
     }
 }

@@ -13,6 +13,7 @@ mod stacks;
 pub(crate) mod thread;
 #[cfg(feature = "emulator")]
 pub(crate) mod trace;
+mod warnings;
 
 pub(crate) use job::{Job, Region, Stop};
 pub use job::{Simulator, Statistics};
@@ -23,19 +24,21 @@ use stacks::Stacks;
 use std::error::Error;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex};
+use warnings::Warnings;
 
 /// Twice what glibc reserves for a thread's heap.
 const WORKER_BYTES: usize = 128 << 20;
 
-/// Runs every block. Of several faults it gives the one in the lowest block.
+/// Runs every block, and gives the warnings. Of several faults it gives the one in the lowest block.
 ///
 /// # Safety
 /// Each of the job's regions is live memory that no Rust reference points into, and nothing else
 /// writes to one that is not writable.
-pub(crate) unsafe fn run(job: Job<'_>) -> Result<(), Stop> {
+pub(crate) unsafe fn run(job: Job<'_>) -> Result<Vec<Report>, Stop> {
     let clusters = job.grid.iter().product::<usize>() / job.cluster;
     let next = AtomicUsize::new(0);
     let lowest = Mutex::new(None::<(usize, Stop)>);
+    let warnings = Mutex::<Warnings>::default();
 
     let work = |stacks| {
         let mut current = 0;
@@ -43,7 +46,7 @@ pub(crate) unsafe fn run(job: Job<'_>) -> Result<(), Stop> {
             current = next.fetch_add(1, Relaxed);
             (current < clusters).then_some(current)
         });
-        if let Err(stop) = schedule::run_clusters(job, stacks, claims) {
+        if let Err(stop) = schedule::run_clusters(job, stacks, claims, &warnings) {
             next.store(clusters, Relaxed);
             let mut lowest = lowest.lock().expect("workers do not panic");
             if lowest.as_ref().is_none_or(|(cluster, _)| current < *cluster) {
@@ -69,7 +72,10 @@ pub(crate) unsafe fn run(job: Job<'_>) -> Result<(), Stop> {
     } else {
         work(own);
     }
-    lowest.into_inner().expect("workers do not panic").map_or(Ok(()), |(_, stop)| Err(stop))
+    match lowest.into_inner().expect("workers do not panic") {
+        Some((_, stop)) => Err(stop),
+        None => Ok(warnings.into_inner().expect("workers do not panic").into_reports()),
+    }
 }
 
 /// Whether rayon can lend cores. It would panic where it cannot start its threads.

@@ -6,10 +6,12 @@ use super::memory::Memory;
 use super::report::{Fault, Finding, Site};
 use super::stacks::Stacks;
 use super::thread::{BLOCK, Block, State, Thread};
+use super::warnings::Warnings;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Mutex;
 
 type Fiber = Coroutine<(), (), (), DefaultStack>;
 
@@ -18,6 +20,7 @@ pub(super) fn run_clusters(
     job: Job<'_>,
     mut loan: Stacks,
     claims: impl Iterator<Item = usize>,
+    warnings: &Mutex<Warnings>,
 ) -> Result<(), Stop> {
     let (threads, stacks) = (job.cluster * job.threads, &mut loan.idle);
     let block = Block {
@@ -29,6 +32,7 @@ pub(super) fn run_clusters(
         memory: RefCell::new(Memory::new(&job).map_err(Stop::NoMemory)?),
         finding: Cell::new(None),
         unwritten: Cell::new(None),
+        warnings,
     };
 
     let outer = BLOCK.replace(std::ptr::from_ref(&block).cast());

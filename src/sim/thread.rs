@@ -5,11 +5,13 @@ use super::memory::{Access, Memory, RANK_SHIFT};
 use super::report::{Fault, Finding, Site};
 #[cfg(feature = "emulator")]
 use super::trace::{TRACER, Tracer};
+use super::warnings::Warnings;
 use crate::targets::Target;
 use crate::targets::instruction::{AtomicOp, Chunk, LaneOp, Members, Space};
 use corosensei::Yielder;
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
+use std::sync::Mutex;
 
 /// Why a fiber is not running.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,6 +63,8 @@ pub(super) struct Block<'a> {
     /// or in a cluster at the cluster's next, because a write that has yet to run would show that the
     /// real fault is a race.
     pub unwritten: Cell<Option<Access>>,
+    /// Those of the whole launch.
+    pub warnings: &'a Mutex<Warnings>,
 }
 
 thread_local! {
@@ -146,6 +150,21 @@ pub(crate) fn fail(fault: Fault, action: String) -> ! {
     stop(with(|block, thread| {
         Finding::new(fault, None).by(block.running.get(), action, Some(thread.site.get()))
     }))
+}
+
+/// Notes a fault of the running thread, at the line that was last marked, and goes on.
+#[cold]
+#[allow(dead_code)]
+pub(crate) fn warn(fault: Fault, action: impl FnOnce() -> String) {
+    with(|block, thread| {
+        let (id, site) = (block.running.get(), Some(thread.site.get()));
+        let index = block.index_of(block.rank.get());
+        let mut warnings =
+            block.warnings.lock().expect("nothing panics while holding the warnings");
+        if warnings.wants(fault, site, index, id) {
+            warnings.add(*Finding::new(fault, None).by(id, action(), site).in_block(index));
+        }
+    });
 }
 
 /// Notes the kernel's line, for the reports on what follows.

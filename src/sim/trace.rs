@@ -95,7 +95,12 @@ pub(crate) fn run(
         }));
         // A thread that was stopped is a fault to those that wait for it. What came before still counts.
         if let Ok(stacks) = Stacks::wait_for(job.cluster * job.threads) {
-            drop(schedule::run_clusters(job, stacks, std::iter::once(cluster)));
+            drop(schedule::run_clusters(
+                job,
+                stacks,
+                std::iter::once(cluster),
+                &Default::default(),
+            ));
         }
         let tracer = TRACER.take().expect("it was set above");
         for (&kind, threads) in &tracer.addresses {
