@@ -8,11 +8,11 @@ mod gpu {
     type Shape = Reduce2dShape<S<1, 8>, S<1, 2048>, S<1, 256>, S<1, 8>>;
     type Problem = Reduce2dProblem<f16, f32, Shape>;
 
-    /// One block for each row, of up to 2048 columns.
+    /// One block for each row, which it reads 2048 columns at a time.
     #[kernel(threads = Shape::THREADS)]
     pub fn row_max(x: View<f16>, y: ViewMut<f32>, mut scratch: Scratch<Problem>) {
-        let row = x.load::<Shape>([block_id(), 0]);
-        y.store(&block_reduce(&row, Max, &mut scratch), [block_id()]);
+        let max = x.reduce_rows(block_id(), Max, &mut scratch);
+        y.store(&max, [block_id()]);
     }
 }
 

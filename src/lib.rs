@@ -14,8 +14,10 @@
 //!
 //!     #[kernel(threads = Shape::THREADS)]
 //!     pub fn row_max(x: View<f16>, y: ViewMut<f32>, mut scratch: Scratch<Problem>) {
-//!         let x = x.load::<Shape>([block_id(), 0]);
-//!         let m = BlockReduce2d::<Problem>::run(&x, f32::NEG_INFINITY, Max);
+//!         let mut m = BlockReduce2d::<Problem>::empty(f32::NEG_INFINITY, Max);
+//!         for origin in x.tile_origins::<Shape>(block_id()) {
+//!             BlockReduce2d::fold(&mut m, &x.load(origin), Max);
+//!         }
 //!         let m = BlockReduce2dSync::<Problem>::run(m, Max);
 //!         let m = BlockReduce2dCrossWarpSync::<Problem>::run(m, &mut scratch, Max);
 //!         y.store(&m, [block_id()]);
@@ -125,6 +127,11 @@ pub mod __private {
     pub use paste::paste;
     #[cfg(not(tilefold_device))]
     pub use {crate::runtime::argument::Passed, tilefold_macros::build_images};
+
+    /// What `value!` uses.
+    pub mod c_layout {
+        pub use crate::element::c_layout::*;
+    }
 
     /// The bodies of the ready-made kernels, which `operations!` instantiates in the user's crate.
     pub mod ops {

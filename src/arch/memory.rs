@@ -2,12 +2,13 @@
 
 use super::back_end;
 use crate::element::{Value, for_each_word, from_words};
+use crate::meta::{S, unroll};
 use crate::targets::instruction::{AtomicOp, Chunk, Space};
 use core::marker::PhantomData;
 
 /// The alignment of a stored `T`, and the size of each access to it.
 pub(crate) const fn unit<T: Value>() -> usize {
-    if matches!(T::BYTES, 1 | 2 | 8) { T::BYTES } else { 4 }
+    if matches!(T::BYTES, 1 | 2 | 8) { T::BYTES } else { 1 << (T::BYTES | 4).trailing_zeros() }
 }
 
 /// A pointer to a stored `T`, which takes `T::BYTES` whatever its size in Rust.
@@ -45,6 +46,18 @@ impl<T: Value> Pointer<T> {
             // SAFETY: the caller's promise.
             return unpack(unsafe { self.read_run(1) }, 0);
         }
+        if const { unit::<T>() < 4 } {
+            return from_words(|i| {
+                let mut word = 0;
+                self.each_piece(i, |address, shift| {
+                    // SAFETY: the caller's promise covers each piece of the value.
+                    let piece =
+                        unsafe { back_end::read(self.space, address, const { unit::<T>() }) };
+                    word |= piece.0[0] << shift;
+                });
+                word
+            });
+        }
         // SAFETY: the caller's promise covers each word of the value.
         from_words(
             |i| unsafe { back_end::read(self.space, self.address.wrapping_add(4 * i), 4) }.0[0],
@@ -61,6 +74,15 @@ impl<T: Value> Pointer<T> {
             // SAFETY: the caller's promise.
             return unsafe { self.write_run(1, chunk) };
         }
+        if const { unit::<T>() < 4 } {
+            return for_each_word(value, |i, word| {
+                self.each_piece(i, |address, shift| {
+                    let piece = Chunk([word >> shift, 0, 0, 0]);
+                    // SAFETY: the caller's promise covers each piece of the value.
+                    unsafe { back_end::write(self.space, address, const { unit::<T>() }, piece) }
+                });
+            });
+        }
         for_each_word(value, |i, word| {
             // SAFETY: the caller's promise covers each word of the value.
             unsafe {
@@ -70,6 +92,17 @@ impl<T: Value> Pointer<T> {
                     4,
                     Chunk([word, 0, 0, 0]),
                 )
+            }
+        });
+    }
+
+    /// A struct whose size is no multiple of four moves in pieces of one or two bytes. This calls
+    /// `body` with the address of each piece of word `i`, and its first bit in that word.
+    #[inline]
+    fn each_piece(self, i: usize, mut body: impl FnMut(*mut u8, usize)) {
+        unroll::<S<4>>(|byte| {
+            if byte.is_multiple_of(const { unit::<T>() }) && 4 * i + byte < T::BYTES {
+                body(self.address.wrapping_add(4 * i + byte), 8 * byte);
             }
         });
     }

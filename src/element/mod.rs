@@ -1,5 +1,6 @@
 //! The types that tiles, buffers and accumulators are made of.
 
+pub(crate) mod c_layout;
 mod float;
 mod indexed;
 mod integer;

@@ -5,8 +5,8 @@
 /// It covers every [`Element`](super::Element), `usize`, tuples of up to four values and arrays of
 /// values. [`value!`](crate::value) declares a struct of your own.
 ///
-/// An element is stored in its own size. Every field of anything else takes whole 32-bit words, so
-/// no value has padding, and every bit pattern in memory is a valid value.
+/// An element is stored in its own size, as is a struct that is declared `as repr(C)`. Every field of
+/// anything else takes whole 32-bit words. Every bit pattern in memory is a valid value.
 ///
 /// # Safety
 /// Accesses to memory trust its sizes. Implement it with [`value!`](crate::value) only.
@@ -24,6 +24,10 @@ pub unsafe trait Value: Copy + Send + Sync + 'static + Widen<Self> {
 
     #[doc(hidden)]
     const ZEROED: Self;
+
+    /// Whether it is a struct whose layout in memory would surprise its author.
+    #[doc(hidden)]
+    const __IS_MISLAID: bool = false;
 
     /// Rebuilds the value from what `f` makes of each of its words, in order. This one method
     /// serves shuffles, loads and stores, and needs no `unsafe`.
@@ -86,8 +90,42 @@ pub(crate) fn for_each_word<T: Value>(value: T, mut put: impl FnMut(usize, u32))
 ///     pub struct Range { pub low: f32, pub high: f32 }
 /// }
 /// ```
+///
+/// Each of its fields, and each element of an array, takes whole 32-bit words, which suits registers.
+/// For data in memory, write `as repr(C)` after the name. The struct is then `#[repr(C)]`, and has
+/// the size and the offsets of the Rust type on every device, also with `#[repr(packed)]` or
+/// `#[repr(align(..))]`. The attribute `#[repr(C)]` alone changes only the Rust type.
+///
+/// ```
+/// use tilefold::prelude::*;
+///
+/// tilefold::value! {
+///     pub struct Quantised as repr(C) { pub d: f16, pub qs: [i8; 32] }
+/// }
+/// assert_eq!(Quantised::BYTES, 34);
+/// ```
+///
+/// Such a struct has no type parameters and at most 1024 bytes. Its fields are elements, `usize`,
+/// other such structs, and arrays of those.
 #[macro_export]
 macro_rules! value {
+    (
+        $(#[$meta:meta])*
+        $vis:vis struct $name:ident as repr(C) {
+            $($(#[$field_meta:meta])* $field_vis:vis $field:ident: $type:ty),+ $(,)?
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy)]
+        #[repr(C)]
+        $vis struct $name {
+            $($(#[$field_meta])* $field_vis $field: $type),+
+        }
+
+        $crate::__c_layout!($name { $($field: $type),+ });
+        $crate::__reduces_as_itself!($name);
+    };
+
     (
         $(#[$meta:meta])*
         $vis:vis struct $name:ident $(<$($param:ident),+>)? {
@@ -106,6 +144,14 @@ macro_rules! value {
         {
             const WORDS: usize = 0 $(+ <$type as $crate::element::Value>::WORDS)+;
             const ZEROED: Self = Self { $($field: <$type as $crate::element::Value>::ZEROED),+ };
+            const __IS_MISLAID: bool = $crate::__private::c_layout::is_mislaid::<Self>(
+                &[$(::core::stringify!($meta)),*],
+                &[$([
+                    ::core::mem::offset_of!(Self, $field),
+                    ::core::mem::size_of::<$type>(),
+                    <$type as $crate::element::Value>::WORDS,
+                ]),+],
+            );
 
             #[inline]
             fn map_words(self, f: &mut impl FnMut(u32) -> u32) -> Self {
@@ -113,6 +159,15 @@ macro_rules! value {
             }
         }
 
+        $crate::__reduces_as_itself!($name $(<$($param),+>)?);
+    };
+}
+
+/// Lets a struct of `value!` be a reduction's input.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __reduces_as_itself {
+    ($name:ident $(<$($param:ident),+>)?) => {
         impl $(<$($param: $crate::element::Value),+>)? $crate::element::Widen<Self>
             for $name $(<$($param),+>)?
         {

@@ -17,8 +17,11 @@ use core::marker::PhantomData;
 /// | `Any`, `All` | `bool` | `bool` |
 /// | `ArgMax`, `ArgMin` | `Indexed<T, i64>` | the index, as `i64` |
 /// | [`Mean`], [`Variance`], `LogSumExp` of floats | as for `Sum` | `T` |
-/// | `Welford` of floats | as for `Sum` | `MeanVariance` of that type |
+/// | the same of integers and `bool` | `f64` | `f64` |
+/// | `Welford` | as for `Mean` | `MeanVariance` of that type |
 /// | [`In<C, O>`](In), for any other operator | `C` | what `O` gives |
+///
+/// The operators that compare take a `bool` as a `u8`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a ready-made reduction of `{T}`",
     note = "for your own operator, or another compute type, write `In<Compute, Operator>`"
@@ -200,6 +203,34 @@ macro_rules! unwidened {
 
 unwidened!(Number: Max, Min, MaxNum, MinNum, AbsMax);
 unwidened!(crate::element::Bits: BitAnd, BitOr, BitXor);
+
+macro_rules! of_bool {
+    ($($op:ty),*) => {
+        reductions! { $([] $op, of bool: $op, in u8 => bool = |result, _| result != 0, in any order if true;)* }
+    };
+}
+
+of_bool!(Max, Min, MaxNum, MinNum, AbsMax);
+
+reductions! {
+    [] ArgMax, of bool: ArgMax, in Indexed<u8, i64> => i64 = |best, _| best.index;
+    [] ArgMin, of bool: ArgMin, in Indexed<u8, i64> => i64 = |best, _| best.index;
+}
+
+/// The statistics of integers are those of `f64`, as in NumPy.
+macro_rules! as_doubles {
+    ($($input:ty),*) => {$(
+        as_doubles!(@ $input: Mean, Variance, Welford, LogSumExp);
+    )*};
+    (@ $input:ty: $($name:ty),*) => {
+        reductions! { $(
+            [] $name, of $input: <$name as Reduction<f64>>::Op, in <$name as Reduction<f64>>::Compute
+                => <$name as Reduction<f64>>::Out = <$name as Reduction<f64>>::output;
+        )* }
+    };
+}
+
+as_doubles!(bool, i8, i16, i32, i64, u8, u16, u32, u64);
 
 macro_rules! widened {
     ($($input:ty, $compute:ty, $out:ty;)*) => {$(

@@ -6,8 +6,10 @@ use super::scratch::{Scratch, ScratchFor};
 use super::{
     BlockReduce2d, BlockReduce2dCrossWarpSync, BlockReduce2dSync, ClusterReduce2d, ClusterScratch,
 };
+use crate::distribution::PerRow;
+use crate::element::Value;
 use crate::op::ReduceOp;
-use crate::tile::Tile;
+use crate::tile::{Access, Layout, Tile, View};
 
 impl<P: ReduceProblem, O: ReduceOp<P::Compute>> ThreadPartial<P, O> {
     /// Runs the second and the third stage.
@@ -15,6 +17,25 @@ impl<P: ReduceProblem, O: ReduceOp<P::Compute>> ThreadPartial<P, O> {
     #[cfg_attr(not(tilefold_device), track_caller)]
     pub fn finish(self, op: O, scratch: &mut impl ScratchFor<P, O::Acc>) -> Results<P, O::Out> {
         BlockReduce2dCrossWarpSync::<P>::run(BlockReduce2dSync::<P>::run(self, op), scratch, op)
+    }
+}
+
+impl<T: Value, L: Layout, A: Access> View<T, L, A> {
+    /// Reduces whole rows of any length, a tile at a time: row `top`, and as many more as a tile has.
+    /// The scratch's type names the problem.
+    #[inline]
+    #[cfg_attr(not(tilefold_device), track_caller)]
+    pub fn reduce_rows<P: ReduceProblem<In = T, Axis = PerRow>, O: ReduceOp<P::Compute>>(
+        &self,
+        top: usize,
+        op: O,
+        scratch: &mut Scratch<P, O::Acc>,
+    ) -> Results<P, O::Out> {
+        let mut partial = BlockReduce2d::<P>::empty(NoInit, op);
+        for origin in self.tile_origins::<P::Shape>(top) {
+            BlockReduce2d::fold(&mut partial, &self.load(origin), op);
+        }
+        partial.finish(op, scratch)
     }
 }
 

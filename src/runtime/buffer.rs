@@ -82,6 +82,12 @@ impl<T: Value> Buffer<T> {
         Ok(self.address + first * T::BYTES)
     }
 
+    /// The last word of a value may be short.
+    #[inline]
+    fn bytes_of_word(i: usize) -> usize {
+        if const { T::BYTES.is_multiple_of(4) } { 4 } else { (T::BYTES - 4 * i).min(4) }
+    }
+
     /// Room for one part of a copy of `count` elements.
     fn staging(count: usize) -> Result<Vec<u8>, Error> {
         let (mut staging, bytes) = (Vec::new(), count.min(Self::STAGED) * T::BYTES);
@@ -97,8 +103,8 @@ impl<T: Value> Buffer<T> {
         for (part, values) in values.chunks(Self::STAGED).enumerate() {
             let staging = &mut staging[..values.len() * T::BYTES];
             for (bytes, &value) in staging.chunks_exact_mut(T::BYTES).zip(values) {
-                let size = T::BYTES.min(4);
                 for_each_word(value, |i, word| {
+                    let size = Self::bytes_of_word(i);
                     bytes[4 * i..][..size].copy_from_slice(&word.to_le_bytes()[..size])
                 });
             }
@@ -118,7 +124,7 @@ impl<T: Value> Buffer<T> {
             unsafe { self.device.0.download(address + part * Self::STAGED * T::BYTES, staging)? };
             for (bytes, value) in staging.chunks_exact(T::BYTES).zip(values) {
                 *value = from_words(|i| {
-                    let (mut word, size) = ([0; 4], T::BYTES.min(4));
+                    let (mut word, size) = ([0; 4], Self::bytes_of_word(i));
                     word[..size].copy_from_slice(&bytes[4 * i..][..size]);
                     u32::from_le_bytes(word)
                 });

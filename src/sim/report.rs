@@ -32,6 +32,12 @@ pub enum Fault {
     /// A thread touches the shared memory of another block of its cluster, which may not have started
     /// or may have ended.
     AbsentBlock,
+    /// A warning: a `zip` with a ragged tile erases what came from other tiles of the same view.
+    ErasedByMask,
+    /// A warning: a view holds a [`value!`](crate::value) struct whose fields are padded to words.
+    PaddedStruct,
+    /// A warning: a single `[index]` on a matrix, which means another element when there is one row.
+    AmbiguousIndex,
 }
 
 /// A thread that has a part in a fault.
@@ -76,6 +82,9 @@ impl fmt::Display for Report {
             Fault::MissingWait => "use of a load before its wait",
             Fault::StepLimit => "step limit exceeded",
             Fault::AbsentBlock => "access to the shared memory of a block that is not running",
+            Fault::ErasedByMask => "a mask erases running results",
+            Fault::PaddedStruct => "a struct lies otherwise in memory than in Rust",
+            Fault::AmbiguousIndex => "an index whose meaning depends on the number of rows",
         })?;
         if let Some(address) = self.address {
             write!(f, " at {address:#x}")?;

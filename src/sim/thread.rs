@@ -154,7 +154,6 @@ pub(crate) fn fail(fault: Fault, action: String) -> ! {
 
 /// Notes a fault of the running thread, at the line that was last marked, and goes on.
 #[cold]
-#[allow(dead_code)]
 pub(crate) fn warn(fault: Fault, action: impl FnOnce() -> String) {
     with(|block, thread| {
         let (id, site) = (block.running.get(), Some(thread.site.get()));

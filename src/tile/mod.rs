@@ -6,6 +6,8 @@ pub(crate) mod hazard;
 mod layout;
 mod registers;
 mod shared;
+#[cfg(not(tilefold_device))]
+mod traps;
 mod unaligned;
 mod view;
 mod window;

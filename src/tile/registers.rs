@@ -1,5 +1,7 @@
 //! A tile, spread over the registers of a block's threads.
 
+#[cfg(not(tilefold_device))]
+use super::traps::{self, Sources};
 use crate::arch;
 use crate::distribution::{Axis, Distribution, Of, Reduced};
 use crate::element::{Element, Index, Indexed, Quantized};
@@ -23,12 +25,32 @@ type Buffer<T, D> =
 /// Closures that take a position get the `[row, column]` in the whole tile.
 pub struct Tile<T, D: Distribution> {
     cells: Buffer<T, D>,
+    #[cfg(not(tilefold_device))]
+    pub(super) sources: Sources,
 }
+
+/// `$tile`, of which the simulator also knows the [`Sources`].
+#[cfg(not(tilefold_device))]
+macro_rules! sourced {
+    ($sources:expr, $tile:expr) => {{
+        let mut tile = $tile;
+        tile.sources = $sources;
+        tile
+    }};
+}
+
+#[cfg(tilefold_device)]
+macro_rules! sourced {
+    ($sources:expr, $tile:expr) => {
+        $tile
+    };
+}
+pub(super) use sourced;
 
 impl<T: Copy, D: Distribution> Clone for Tile<T, D> {
     #[inline]
     fn clone(&self) -> Self {
-        Self::build(|cell| self.cell(cell))
+        sourced!(self.sources, Self::build(|cell| self.cell(cell)))
     }
 }
 
@@ -76,8 +98,12 @@ impl<T: Copy, D: Distribution> Tile<T, D> {
             // SAFETY: a `GenericArray` is laid out as an array, and the place is inside it.
             unsafe { first.add(i).write(cell(cell_at::<D>(i))) }
         });
-        // SAFETY: every cell was written.
-        Tile { cells: unsafe { cells.assume_init() } }
+        Tile {
+            // SAFETY: every cell was written.
+            cells: unsafe { cells.assume_init() },
+            #[cfg(not(tilefold_device))]
+            sources: Sources::default(),
+        }
     }
 
     #[inline]
@@ -116,37 +142,60 @@ impl<T: Copy, D: Distribution> Tile<T, D> {
     /// Applies `f` to each element.
     #[inline]
     pub fn map<U: Copy>(&self, mut f: impl FnMut(T) -> U) -> Tile<U, D> {
-        Tile::build(|cell| Some(f(self.cell(cell)?)))
+        sourced!(self.sources, Tile::build(|cell| Some(f(self.cell(cell)?))))
     }
 
     /// Applies `f` to each element and its position.
     #[inline]
     pub fn map_at<U: Copy>(&self, mut f: impl FnMut(T, [usize; 2]) -> U) -> Tile<U, D> {
         let position = positions::<D>();
-        Tile::build(|cell| Some(f(self.cell(cell)?, position(cell))))
+        sourced!(self.sources, Tile::build(|cell| Some(f(self.cell(cell)?, position(cell)))))
     }
 
-    /// Applies `f` to the elements at each position of two tiles. What either masks is masked.
+    /// Applies `f` to the elements at each position of two tiles. What either masks is masked, so
+    /// for running results, use [`zip_accumulate`](Self::zip_accumulate).
     #[inline]
+    #[cfg_attr(not(tilefold_device), track_caller)]
     pub fn zip<U: Copy, V: Copy, Other: SameAs<D>>(
         &self,
         other: &Tile<U, Other>,
         mut f: impl FnMut(T, U) -> V,
     ) -> Tile<V, D> {
-        Tile::build(|cell| Some(f(self.cell(cell)?, other.cell(cell)?)))
+        #[cfg(not(tilefold_device))]
+        traps::check_zip(self, other);
+        sourced!(
+            self.sources.and(other.sources),
+            Tile::build(|cell| Some(f(self.cell(cell)?, other.cell(cell)?)))
+        )
+    }
+
+    /// Replaces each element by `f` of it and the element of `other` at its position. Where `other` is
+    /// masked, as the last tile of a row may be, the element stays as it is.
+    ///
+    /// What is masked here stays masked, so start from a [`splat`](Self::splat).
+    #[inline]
+    pub fn zip_accumulate<U: Copy, Other: SameAs<D>>(
+        &mut self,
+        other: &Tile<U, Other>,
+        mut f: impl FnMut(T, U) -> T,
+    ) {
+        other.each_cell(|x, cell| self.set_cell(cell, self.cell(cell).map(|acc| f(acc, x))));
     }
 
     /// Masks each element for which `keep` is false.
     #[inline]
     pub fn mask(&self, mut keep: impl FnMut(T, [usize; 2]) -> bool) -> Self {
         let position = positions::<D>();
-        Self::build(|cell| self.cell(cell).filter(|&x| keep(x, position(cell))))
+        sourced!(
+            self.sources,
+            Self::build(|cell| self.cell(cell).filter(|&x| keep(x, position(cell))))
+        )
     }
 
     /// Puts `value` in place of each masked element, and so unmasks it.
     #[inline]
     pub fn fill_masked(&self, value: T) -> Self {
-        Self::build(|cell| Some(self.cell(cell).unwrap_or(value)))
+        sourced!(self.sources, Self::build(|cell| Some(self.cell(cell).unwrap_or(value))))
     }
 
     /// Calls `body` with each of this thread's elements and its position, in row-major order.
@@ -173,7 +222,7 @@ impl<T: Copy, D: Distribution> Tile<T, D> {
         &self,
         mut f: impl FnMut([[Option<T>; C]; R]) -> [[Option<U>; C]; R],
     ) -> Tile<U, D> {
-        let mut mapped = Tile::build(|_| None);
+        let mut mapped = sourced!(self.sources, Tile::build(|_| None));
         self.each_pack::<R, C>(|pack, [top, left]| {
             let pack = f(pack);
             unroll::<S<R, C>>(|i| mapped.set_cell([top + i / C, left + i % C], pack[i / C][i % C]));
@@ -242,7 +291,7 @@ impl<T: Element, D: Distribution> Tile<T, D> {
     /// Converts each element by [`Element::cast`].
     #[inline]
     pub fn cast<U: Element>(&self) -> Tile<U, D> {
-        Tile::build(|[row, col]| {
+        let convert = |[row, col]: [usize; 2]| {
             if const { D::Cols::USIZE % 2 == 1 || U::BYTES >= T::BYTES } {
                 return Some(self.cell([row, col])?.cast());
             }
@@ -250,7 +299,8 @@ impl<T: Element, D: Distribution> Tile<T, D> {
             let part = |col: usize| self.cell([row, col]).unwrap_or_default();
             let [low, high] = T::cast_pair([part(col & !1), part(col | 1)]);
             self.cell([row, col]).and(Some(if col % 2 == 0 { low } else { high }))
-        })
+        };
+        sourced!(self.sources, Tile::build(convert))
     }
 
     /// Pairs each element with `index(position)`, for [`ArgMax`](crate::op::ArgMax) and

@@ -2,6 +2,9 @@
 
 use super::access::{Access, ReadOnly, ReadWrite};
 use super::layout::{Aligned, Demand, Frame, Layout, Strided};
+use super::registers::sourced;
+#[cfg(not(tilefold_device))]
+use super::traps::{self, Sources};
 use super::window::{Run, Window};
 use super::{Tile, Whole};
 use crate::arch::memory::Pointer;
@@ -39,6 +42,8 @@ impl<T, L, A> Copy for View<T, L, A> {}
 /// A place in a [`View`]: `[row, column]`, or `[index]` along a vector.
 ///
 /// `[index]` runs along the row of a view that has one row, and down the first column of any other.
+/// For a matrix, whose rows may be one or many, give both, or take its [`row_view`](View::row_view)
+/// or [`column_view`](View::column_view) first.
 #[diagnostic::on_unimplemented(
     message = "a place in a view is `[row, column]` or `[index]`, in `usize`"
 )]
@@ -97,6 +102,46 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
         self.frame.extents[1]
     }
 
+    /// Row `row` as a vector. Past the last row, a GPU traps and the simulator reports a fault.
+    #[inline]
+    #[cfg_attr(not(tilefold_device), track_caller)]
+    pub fn row_view(&self, row: usize) -> Self {
+        mark();
+        arch::check_index(row, self.rows());
+        let Frame { extents: [_, cols], strides: [down, across] } = self.frame;
+        let (offset, frame) =
+            (row.wrapping_mul(down), Frame { extents: [1, cols], strides: [0, across] });
+        let skew = match L::DEMAND {
+            Demand::Dense { .. } => self.skew.wrapping_add(offset.wrapping_mul(T::BYTES)),
+            _ => self.skew,
+        };
+        // SAFETY: the row is in this view, and an aligned one starts on a multiple of 16.
+        unsafe { View::new(self.base.add(offset), skew, frame) }
+    }
+
+    /// Column `col` as a vector, which has one row. Past the last column, a GPU traps and the simulator
+    /// reports a fault.
+    #[inline]
+    #[cfg_attr(not(tilefold_device), track_caller)]
+    pub fn column_view(&self, col: usize) -> View<T, Strided, A> {
+        mark();
+        arch::check_index(col, self.cols());
+        let Frame { extents: [rows, _], strides: [down, across] } = self.frame;
+        let frame = Frame { extents: [1, rows], strides: [0, down] };
+        // SAFETY: the column is in this view.
+        unsafe { View::new(self.base.add(col.wrapping_mul(across)), 0, frame) }
+    }
+
+    /// The origins of the tiles of `D` that cover the whole length of row `row`, from left to right.
+    /// [`reduce_rows`](Self::reduce_rows) is this loop for a plain reduction.
+    #[inline]
+    pub fn tile_origins<D: Distribution>(
+        &self,
+        row: usize,
+    ) -> impl Iterator<Item = [usize; 2]> + use<T, L, A, D> {
+        (0..self.cols().div_ceil(D::COLS)).map(move |tile| [row, tile * D::COLS])
+    }
+
     /// The frame that `P` addresses. A vector is seen as one row.
     #[inline]
     fn frame<P: Position>(&self) -> Frame {
@@ -125,6 +170,8 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
                 "a tile of several rows and columns needs an origin of `[row, column]`"
             );
         };
+        #[cfg(not(tilefold_device))]
+        traps::check_access::<T, L, P>(self.frame, origin, D::ROWS * D::COLS);
         let (offset, Frame { mut extents, mut strides }) = self.from(origin);
         if const { P::RANK == 1 && D::ROWS > 1 } {
             (extents, strides) = ([extents[1], extents[0]], [strides[1], strides[0]]);
@@ -162,13 +209,13 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
     fn load_or<D: Distribution>(&self, origin: impl Position, padding: Option<T>) -> Tile<T, D> {
         let window = self.window::<D, _>(origin);
         // SAFETY: the window is part of the view, as is what lies to the left of it.
-        unsafe {
+        sourced!(Sources::of::<D, _>(self.base.address.addr(), origin), unsafe {
             if const { Self::may_be_unaligned::<D>() } {
                 window.load_unaligned(origin.pair()[1], padding)
             } else {
                 window.load(padding)
             }
-        }
+        })
     }
 
     /// Whether tiles of `D` get code for wide accesses to rows that start anywhere.
@@ -180,6 +227,8 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
 
     #[inline]
     pub(super) fn pointer<P: Position>(&self, at: P) -> Pointer<T> {
+        #[cfg(not(tilefold_device))]
+        traps::check_access::<T, L, P>(self.frame, at, 1);
         let (extents, [row, col]) = (self.frame::<P>().extents, at.pair());
         arch::check_index(row, extents[0]);
         arch::check_index(col, extents[1]);
@@ -200,6 +249,8 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
     #[cfg_attr(not(tilefold_device), track_caller)]
     pub fn get(&self, at: impl Position) -> Option<T> {
         mark();
+        #[cfg(not(tilefold_device))]
+        traps::check_access::<T, L, _>(self.frame, at, 1);
         let (offset, Frame { extents, .. }) = self.from(at);
         // SAFETY: the element is inside the view.
         ((extents[0] > 0) & (extents[1] > 0)).then(|| unsafe { self.base.add(offset).read() })

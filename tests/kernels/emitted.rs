@@ -54,6 +54,18 @@ lean! {
 }
 
 #[test]
+fn the_ways_around_the_traps_cost_nothing() {
+    for image in traps::gpu::MODULE.images() {
+        let kernels = assert_lean(image);
+        for name in ["row_max", "pick"] {
+            let [helped, by_hand] =
+                [name, &format!("{name}_by_hand")].map(|name| kernels[name].instructions.len());
+            assert!(helped <= by_hand, "{name} on {}: {helped} for {by_hand}", image.target());
+        }
+    }
+}
+
+#[test]
 fn the_six_kernels_take_the_tuned_path() {
     for image in six::MODULE.images() {
         let target = image.target();

@@ -23,4 +23,5 @@ mod shapes;
 mod shared;
 mod support;
 mod tiles;
+mod traps;
 mod unaligned;

@@ -25,7 +25,7 @@ pub mod gpu {
     tilefold::value! {
         /// A run of consecutive numbers, or a mark that they came out of order.
         #[derive(Debug, PartialEq)]
-        pub struct Run { pub first: u16, pub last: u16, pub count: u64, pub ordered: bool }
+        pub struct Run as repr(C) { pub first: u16, pub last: u16, pub count: u64, pub ordered: bool }
     }
 
     #[derive(Clone, Copy, Default)]
