@@ -1,5 +1,6 @@
 //! TVM's thread all-reduce: no tile, just values in threads.
 
+use super::holds::Holds;
 use super::partial::{Init, NoInit};
 use super::problem::{Reduce2dProblem, ReduceProblem};
 use super::{BlockReduce2d, Scratch, block_reduce_from};
@@ -42,7 +43,7 @@ pub type AllReduceProblem<T, Block, const OVER: u8> =
 /// If the problem needs no scratch, only the group's own threads must call it; otherwise all must.
 #[inline]
 #[cfg_attr(not(tilefold_device), track_caller)]
-pub fn all_reduce<P, O>(value: P::In, op: O, scratch: &mut Scratch<P, O::Acc>) -> O::Out
+pub fn all_reduce<P, O>(value: P::In, op: O, scratch: &mut Scratch<P, impl Holds<O::Acc>>) -> O::Out
 where
     P: ReduceProblem<Shape: Distribution<Rows = Len<1>, Cols = Len<1>>>,
     O: ReduceOp<P::Compute>,
@@ -60,7 +61,7 @@ pub fn all_reduce_from<P, O>(
     values: impl IntoIterator<Item = P::In>,
     init: impl Init<P, O::Acc>,
     op: O,
-    scratch: &mut Scratch<P, O::Acc>,
+    scratch: &mut Scratch<P, impl Holds<O::Acc>>,
 ) -> O::Out
 where
     P: ReduceProblem<Shape: Distribution<Rows = Len<1>, Cols = Len<1>>>,
@@ -72,7 +73,7 @@ where
     if first.is_some() {
         values.for_each(|value| BlockReduce2d::<P>::fold(&mut partial, &Tile::splat(value), op));
     }
-    partial.finish(op, scratch).value()
+    partial.finish(op, Holds::of_block(scratch)).value()
 }
 
 /// [`all_reduce_from`] for the groups whose `condition` holds. In the others, `values` is not
@@ -86,7 +87,7 @@ pub fn all_reduce_if<P, O>(
     values: impl IntoIterator<Item = P::In>,
     init: impl Init<P, O::Acc>,
     op: O,
-    scratch: &mut Scratch<P, O::Acc>,
+    scratch: &mut Scratch<P, impl Holds<O::Acc>>,
     write_back: impl FnOnce(O::Out),
 ) where
     P: ReduceProblem<Shape: Distribution<Rows = Len<1>, Cols = Len<1>>>,

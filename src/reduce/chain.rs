@@ -1,5 +1,6 @@
 //! The calls that chain the stages.
 
+use super::holds::Holds;
 use super::partial::{Init, NoInit, ThreadPartial};
 use super::problem::{ReduceProblem, Results};
 use super::scratch::{Scratch, ScratchFor};
@@ -29,13 +30,13 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
         &self,
         top: usize,
         op: O,
-        scratch: &mut Scratch<P, O::Acc>,
+        scratch: &mut Scratch<P, impl Holds<O::Acc>>,
     ) -> Results<P, O::Out> {
         let mut partial = BlockReduce2d::<P>::empty(NoInit, op);
         for origin in self.tile_origins::<P::Shape>(top) {
             BlockReduce2d::fold(&mut partial, &self.load(origin), op);
         }
-        partial.finish(op, scratch)
+        partial.finish(op, Holds::of_block(scratch))
     }
 }
 
@@ -62,7 +63,7 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
 pub fn block_reduce<P: ReduceProblem, O: ReduceOp<P::Compute>>(
     x: &Tile<P::In, P::Shape>,
     op: O,
-    scratch: &mut Scratch<P, O::Acc>,
+    scratch: &mut Scratch<P, impl Holds<O::Acc>>,
 ) -> Results<P, O::Out> {
     block_reduce_from(x, NoInit, op, scratch)
 }
@@ -74,9 +75,9 @@ pub fn block_reduce_from<P: ReduceProblem, O: ReduceOp<P::Compute>>(
     x: &Tile<P::In, P::Shape>,
     init: impl Init<P, O::Acc>,
     op: O,
-    scratch: &mut Scratch<P, O::Acc>,
+    scratch: &mut Scratch<P, impl Holds<O::Acc>>,
 ) -> Results<P, O::Out> {
-    BlockReduce2d::<P>::run(x, init, op).finish(op, scratch)
+    BlockReduce2d::<P>::run(x, init, op).finish(op, Holds::of_block(scratch))
 }
 
 /// Reduces the tiles of all blocks of a cluster together, through all four stages. Every block gets
@@ -86,10 +87,10 @@ pub fn block_reduce_from<P: ReduceProblem, O: ReduceOp<P::Compute>>(
 pub fn cluster_reduce<P: ReduceProblem, O: ReduceOp<P::Compute>, const BLOCKS: usize>(
     x: &Tile<P::In, P::Shape>,
     op: O,
-    warps: &mut Scratch<P, O::Acc>,
-    blocks: &mut ClusterScratch<P, BLOCKS, O::Acc>,
+    warps: &mut Scratch<P, impl Holds<O::Acc>>,
+    blocks: &mut ClusterScratch<P, BLOCKS, impl Holds<O::Acc>>,
 ) -> Results<P, O::Out> {
     let partial = BlockReduce2dSync::<P>::run(BlockReduce2d::<P>::run(x, NoInit, op), op);
-    let partial = BlockReduce2dCrossWarpSync::<P>::partial(partial, warps, op);
+    let partial = BlockReduce2dCrossWarpSync::<P>::partial(partial, Holds::of_block(warps), op);
     ClusterReduce2d::<P>::run(partial, blocks, op)
 }

@@ -19,6 +19,7 @@ mod block;
 mod chain;
 mod cluster;
 mod exchange;
+mod holds;
 mod partial;
 #[cfg(not(tilefold_device))]
 mod picture;
