@@ -126,7 +126,10 @@ pub mod __private {
     pub use crate::tile::hazard::still_dirty;
     pub use paste::paste;
     #[cfg(not(tilefold_device))]
-    pub use {crate::runtime::argument::Passed, tilefold_macros::build_images};
+    pub use {
+        crate::runtime::argument::Passed,
+        tilefold_macros::{build_images, hand_over, resume},
+    };
 
     /// What `value!` uses.
     pub mod c_layout {

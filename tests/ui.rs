@@ -5,10 +5,8 @@
 //!
 //! The snapshots are those of rustc 1.95. `TRYBUILD=overwrite cargo test --test ui` writes them anew.
 
-// With either feature, each case would also start a device build.
-#![cfg(not(any(feature = "nvptx", feature = "amdgpu")))]
-
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -35,15 +33,26 @@ fn has_rust_src() -> bool {
     Path::new(str::from_utf8(&printed).unwrap().trim()).join("lib/rustlib/src").exists()
 }
 
+/// Writes past the test harness's capture, so that it shows in every run.
+fn skip(what: &str, why: &str) {
+    writeln!(io::stderr(), "{what} is SKIPPED: {why}").unwrap();
+}
+
 #[test]
 fn wrong_kernels_do_not_compile() {
+    if cfg!(any(feature = "nvptx", feature = "amdgpu")) {
+        let why = "each would start a device build; run `cargo test --test ui` without features";
+        return skip("every compile-fail case", why);
+    }
     let (run, has_rust_src) = (trybuild::TestCases::new(), has_rust_src());
     // With a passing case trybuild builds instead of checking, and so also meets the errors that
     // are raised after monomorphisation.
     run.pass("ui-tests/pass.rs");
     for (case, said) in [cases("fail"), cases("repeated")].concat() {
-        // An error that points into `core` reads differently where rustc can quote its source.
-        if !(has_rust_src && said.contains("$RUST/")) {
+        if has_rust_src && said.contains("$RUST/") {
+            let why = "its error points into `core`, and reads differently with rust-src installed";
+            skip(&case.to_string_lossy(), why);
+        } else {
             run.compile_fail(case);
         }
     }

@@ -31,6 +31,10 @@ tilefold::operations! {
         type Text<'a> = &'a str;
         pub const NAME: Text<'static> = "sum";
         pub const SUM: Reduce<u8, Sum>;
+        pub const MEAN: Reduce<i32, Mean>;
+        pub const VARIANCE: Reduce<u8, Variance>;
+        pub const FIRST_TRUE: Reduce<bool, ArgMax>;
+        pub const LEAST: Reduce<bool, Min>;
     }
 }
 
@@ -43,5 +47,12 @@ fn main() -> Result<(), tilefold::Error> {
     assert_eq!(counted.to_vec()?, Vec::from_iter(0..256));
     let sum = ops::SUM.all(&device.upload(&[200, 100])?).to_buffer()?.to_vec()?;
     assert_eq!((ops::NAME, sum), ("sum", vec![300]));
+
+    let mean = ops::MEAN.all(&device.upload(&[i32::MAX, i32::MAX - 1])?).to_buffer()?.to_vec()?;
+    let variance = ops::VARIANCE.all(&device.upload(&[200, 101])?).to_buffer()?.to_vec()?;
+    assert_eq!((mean, variance), (vec![2147483646.5], vec![2450.25]));
+    let flags = device.upload(&Vec::from_iter((0..5000).map(|i| i >= 4321)))?;
+    assert_eq!(ops::FIRST_TRUE.all(&flags).to_buffer()?.to_vec()?, [4321]);
+    assert_eq!(ops::LEAST.over(flags.tensor(&[10, 500])?, &[1]).to_buffer()?.to_vec()?[8..], [false, true]);
     Ok(())
 }

@@ -9,19 +9,30 @@ use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{AttrStyle, Attribute, FnArg, Ident, Pat, Type};
 
-/// With `sound` false, the module has errors and gets no device build.
-pub fn module(module: Module, sound: bool) -> TokenStream {
-    let Module { shell, items, tilefold, .. } = &module;
-    let (inner, outer): (Vec<_>, Vec<_>) =
-        shell.attrs.iter().partition(|a| matches!(a.style, AttrStyle::Inner(_)));
-    let (visibility, name) = (&shell.vis, &shell.ident);
-    let kernels: Vec<_> =
-        module.kernels.iter().map(|kernel| Expansion::new(&module, kernel)).collect();
-    let common: TokenStream = kernels.iter().map(Expansion::common).collect();
-    let launchers = kernels.iter().map(Expansion::launcher);
-    let host = kernels.iter().flat_map(|kernel| kernel.each_instance(Expansion::host_instance));
-    let entries =
-        kernels.iter().flat_map(|kernel| kernel.each_instance(Expansion::device_instance));
+/// The content of a module on the host.
+pub struct Expansion {
+    /// One for each of the module's own, in their order.
+    pub items: Vec<syn::Item>,
+    pub generated: TokenStream,
+    pub errors: Vec<TokenStream>,
+}
+
+impl Expansion {
+    pub fn in_module(self, Module { shell, .. }: &Module) -> TokenStream {
+        let Expansion { items, generated, errors } = self;
+        let (inner, outer): (Vec<_>, Vec<_>) =
+            shell.attrs.iter().partition(|a| matches!(a.style, AttrStyle::Inner(_)));
+        let (visibility, name) = (&shell.vis, &shell.ident);
+        quote!(#(#errors)* #(#outer)* #visibility mod #name { #(#inner)* #(#items)* #generated })
+    }
+}
+
+/// A module with `errors` gets no device build. Any other gets that of `for_gpus`.
+pub fn module(module: &Module, for_gpus: &Module, errors: Vec<syn::Error>) -> Expansion {
+    let (tilefold, kernels) = (&module.tilefold, KernelItems::all(module));
+    let common = kernels.iter().map(KernelItems::common);
+    let launchers = kernels.iter().map(KernelItems::launcher);
+    let host = kernels.iter().flat_map(|kernel| kernel.each_instance(KernelItems::host_instance));
     let listed = kernels.iter().flat_map(|kernel| {
         kernel.each_instance(|kernel, instance| {
             let (conditions, of_type) = (&kernel.conditions, kernel.type_of(instance));
@@ -29,40 +40,43 @@ pub fn module(module: Module, sound: bool) -> TokenStream {
         })
     });
 
-    let has_images = sound && !module.kernels.is_empty();
-    let portable::Portable { host_items, constants } = portable::module(&module, has_images);
-    let images = if has_images {
-        let (targets, listings) =
-            (module.targets.iter().map(|target| target.name()), module.listings);
-        quote!(#tilefold::__images! { (#tilefold) (#(#targets)*) #listings { #constants mod #name { #(#items)* #common #(#entries)* } } })
-    } else {
-        quote!(&[])
-    };
-    let included = module.included.iter().map(|path| path.to_string_lossy());
+    let has_images = errors.is_empty() && !for_gpus.kernels.is_empty();
+    let portable::Portable { host_items, checks, constants } = portable::module(module, has_images);
+    let images = if has_images { images(for_gpus, constants) } else { quote!(&[]) };
+    let included = module.included.files.iter().map(|path| path.to_string_lossy());
     let variable = targets::VARIABLE;
 
-    quote! {
-        #(#outer)*
-        #visibility mod #name {
-            #(#inner)*
-            #host_items
-            #common
-            #(#launchers)*
-            #(#host)*
+    let generated = quote! {
+        #checks
+        #(#common)*
+        #(#launchers)*
+        #(#host)*
 
-            /// This module's kernels, and their compiled images.
-            #[allow(dead_code)]
-            pub const MODULE: #tilefold::runtime::Module = #tilefold::runtime::Module::__new(&[#(#listed),*], __images);
+        /// This module's kernels, and their compiled images.
+        #[allow(dead_code)]
+        pub const MODULE: #tilefold::runtime::Module = #tilefold::runtime::Module::__new(&[#(#listed),*], __images);
 
-            #[inline(never)]
-            fn __images() -> &'static [#tilefold::runtime::Image] {
-                // These tell cargo what the expansion depends on.
-                const _: ::core::option::Option<&str> = ::core::option_env!(#variable);
-                #(const _: &[u8] = ::core::include_bytes!(#included);)*
-                #images
-            }
+        #[inline(never)]
+        fn __images() -> &'static [#tilefold::runtime::Image] {
+            // These tell cargo what the expansion depends on.
+            const _: ::core::option::Option<&str> = ::core::option_env!(#variable);
+            #(const _: &[u8] = ::core::include_bytes!(#included);)*
+            #images
         }
-    }
+    };
+    let errors = errors.into_iter().map(syn::Error::into_compile_error).collect();
+    Expansion { items: host_items, generated, errors }
+}
+
+/// The call that starts the device build.
+fn images(module: &Module, constants: TokenStream) -> TokenStream {
+    let Module { shell: syn::ItemMod { ident: name, .. }, items, tilefold, listings, .. } = module;
+    let kernels = KernelItems::all(module);
+    let common = kernels.iter().map(KernelItems::common);
+    let entries =
+        kernels.iter().flat_map(|kernel| kernel.each_instance(KernelItems::device_instance));
+    let targets = module.targets.iter().map(|target| target.name());
+    quote!(#tilefold::__images! { (#tilefold) (#(#targets)*) #listings { #constants mod #name { #(#items)* #(#common)* #(#entries)* } } })
 }
 
 struct Param<'a> {
@@ -72,7 +86,7 @@ struct Param<'a> {
 }
 
 /// One kernel's items. A struct with the function's name carries them: the two do not clash.
-struct Expansion<'a> {
+struct KernelItems<'a> {
     module: &'a Module,
     kernel: &'a Kernel,
     params: Vec<Param<'a>>,
@@ -80,7 +94,11 @@ struct Expansion<'a> {
     conditions: TokenStream,
 }
 
-impl<'a> Expansion<'a> {
+impl<'a> KernelItems<'a> {
+    fn all(module: &'a Module) -> Vec<Self> {
+        module.kernels.iter().map(|kernel| Self::new(module, kernel)).collect()
+    }
+
     fn new(module: &'a Module, kernel: &'a Kernel) -> Self {
         let param = |(number, input): (usize, &'a FnArg)| {
             let FnArg::Typed(typed) = input else { return None };
@@ -97,7 +115,7 @@ impl<'a> Expansion<'a> {
         };
         let params = kernel.function.sig.inputs.iter().enumerate().filter_map(param).collect();
         let conditions = attributes(kernel, "cfg").map(ToTokens::to_token_stream).collect();
-        Expansion { module, kernel, params, conditions }
+        KernelItems { module, kernel, params, conditions }
     }
 
     fn each_instance(&self, expand: impl Fn(&Self, &Instance) -> TokenStream) -> Vec<TokenStream> {
@@ -111,7 +129,7 @@ impl<'a> Expansion<'a> {
 
     /// What both builds have: the struct, the signature, and the code that receives the arguments.
     fn common(&self) -> TokenStream {
-        let Expansion {
+        let KernelItems {
             module: Module { tilefold, .. },
             kernel: Kernel { function, threads, cluster, .. },
             conditions,
@@ -181,7 +199,7 @@ impl<'a> Expansion<'a> {
     }
 
     fn launcher(&self) -> TokenStream {
-        let Expansion {
+        let KernelItems {
             module: Module { tilefold, .. },
             kernel: Kernel { function, .. },
             conditions,
@@ -224,7 +242,7 @@ impl<'a> Expansion<'a> {
     }
 
     fn host_instance(&self, instance: &Instance) -> TokenStream {
-        let Expansion {
+        let KernelItems {
             module: Module { tilefold, .. },
             kernel: Kernel { function, .. },
             conditions,
@@ -260,7 +278,7 @@ impl<'a> Expansion<'a> {
     /// Statements that stop the build at the user's line, already under `cargo check`. They share one
     /// constant, so only the first mistake is reported.
     fn checks(&self, instance: &Instance) -> TokenStream {
-        let Expansion {
+        let KernelItems {
             module: Module { tilefold, targets, .. },
             kernel: Kernel { function, cluster, .. },
             ..

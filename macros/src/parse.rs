@@ -1,10 +1,9 @@
 //! From the user's tokens to a description of the module and its kernels.
 
-use crate::include;
+use crate::include::{self, Included};
 use crate::targets::Target;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
-use std::path::PathBuf;
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::punctuated::Punctuated;
@@ -14,6 +13,7 @@ use syn::{
     Type,
 };
 
+#[derive(Clone)]
 pub struct Module {
     /// The `mod` item, without its content.
     pub shell: ItemMod,
@@ -23,9 +23,10 @@ pub struct Module {
     pub listings: bool,
     /// The path of the tilefold crate.
     pub tilefold: TokenStream,
-    pub included: Vec<PathBuf>,
+    pub included: Included,
 }
 
+#[derive(Clone)]
 pub struct Kernel {
     /// The function as the user wrote it.
     pub function: ItemFn,
@@ -34,6 +35,7 @@ pub struct Kernel {
     pub instances: Vec<Instance>,
 }
 
+#[derive(Clone)]
 pub struct Instance {
     pub name: Ident,
     /// Whether the user named it, and so gets a type alias.
@@ -112,10 +114,15 @@ fn named_role(segment: &syn::PathSegment) -> Role {
     }
 }
 
-pub fn module(attribute: TokenStream, mut shell: ItemMod, errors: &mut Vec<Error>) -> Module {
-    let mut included = Vec::new();
+pub fn module(
+    attribute: TokenStream,
+    mut shell: ItemMod,
+    restore: impl FnOnce(&mut [Item]),
+    errors: &mut Vec<Error>,
+) -> Module {
     let content = shell.content.take().map(|(_, items)| items).unwrap_or_default();
-    let mut items = include::splice(content, &mut included, errors);
+    let (mut items, included) = include::splice(content, errors);
+    restore(&mut items);
     let kernels = items.iter_mut().filter_map(|item| match item {
         Item::Fn(function) => kernel(function, errors),
         _ => None,

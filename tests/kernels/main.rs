@@ -21,6 +21,7 @@ mod quantize;
 mod scalars;
 mod shapes;
 mod shared;
+mod source;
 mod support;
 mod tiles;
 mod traps;

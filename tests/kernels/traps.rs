@@ -41,13 +41,13 @@ pub mod gpu {
     #[kernel(threads = 1)]
     pub fn pick(x: View<u32>, y: ViewMut<u32, Fixed<1, 2>>, at: usize) {
         y.set([0], x.row_view(at).at([1]));
-        y.set([1], x.column_view(1).at([at]));
+        y.set([1], x.column_view(2).at([at]));
     }
 
     #[kernel(threads = 1)]
     pub fn pick_by_hand(x: View<u32>, y: ViewMut<u32, Fixed<1, 2>>, at: usize) {
         y.set([0], x.at([at, 1]));
-        y.set([1], x.at([at, 1]));
+        y.set([1], x.at([at, 2]));
     }
 
     /// The second row starts 8 bytes past a multiple of 16.
@@ -192,7 +192,7 @@ fn rows_and_columns_mean_the_same_for_any_batch() {
                 gpu::pick::launch(device, 1, x.tensor(&[batch, 4])?, y, batch - 1)
             })
         });
-        assert_eq!(picked, [4 * batch as u32 - 3; 2]);
+        assert_eq!(picked, [3, 2].map(|back| 4 * batch as u32 - back));
     }
     let x = Vec::from_iter((0..2052).map(|i| i as f32));
     let row = same_on_each(|device| {

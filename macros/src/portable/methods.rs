@@ -32,8 +32,9 @@ const INEXACT: [&str; 2] = [
     "abs_sub atan2 hypot log powf powi",
 ];
 
-/// The module's items, changed so that rustc warns of each inexact method that is called on a float.
-pub fn with_warnings(module: &Module) -> TokenStream {
+/// The module's items, changed so that rustc warns of each inexact method that is called on a float,
+/// and further items that only warn.
+pub fn with_warnings(module: &Module) -> (Vec<syn::Item>, Vec<TokenStream>) {
     let tilefold = module.tilefold.clone().into_iter().last().map(|name| name.to_string());
     let known = ["$crate", "core", "crate", "half", "libm", "self", "super"].map(str::to_owned);
     let mut traits =
@@ -43,8 +44,7 @@ pub fn with_warnings(module: &Module) -> TokenStream {
     let mut marker =
         Marker { tilefold: &module.tilefold, traits, marks: None, warnings: Vec::new() };
     items.iter_mut().for_each(|item| marker.visit_item_mut(item));
-    let warnings = marker.warnings;
-    quote!(#(#items)* #(#warnings)*)
+    (items, marker.warnings)
 }
 
 /// The traits that could give a float such a method on a GPU, where it then builds.

@@ -15,8 +15,10 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 pub struct Portable {
-    /// The module's items for the host, with warnings or checks.
-    pub host_items: TokenStream,
+    /// The module's items for the host.
+    pub host_items: Vec<syn::Item>,
+    /// Further items for the host, which warn or check.
+    pub checks: TokenStream,
     /// The items that go beside the module in the device build.
     pub constants: TokenStream,
 }
@@ -24,7 +26,7 @@ pub struct Portable {
 pub fn module(module: &Module, has_images: bool) -> Portable {
     let items = &module.items;
     if !has_images || editor::is_expanding() {
-        return Portable { host_items: quote!(#(#items)*), constants: TokenStream::new() };
+        return Portable { host_items: items.clone(), checks: quote!(), constants: quote!() };
     }
     let (mut copies, mut warnings) = (constants::Copies::default(), Vec::new());
     for Use { path, span, is_conditional, constant } in outside::uses(module) {
@@ -39,9 +41,9 @@ pub fn module(module: &Module, has_images: bool) -> Portable {
     }
     if cfg!(feature = "device") {
         let checks = copies.checks(&module.tilefold);
-        Portable { host_items: quote!(#(#items)* #checks), constants: copies.items() }
+        Portable { host_items: items.clone(), checks, constants: copies.items() }
     } else {
-        let items = methods::with_warnings(module);
-        Portable { host_items: quote!(#items #(#warnings)*), constants: TokenStream::new() }
+        let (host_items, of_methods) = methods::with_warnings(module);
+        Portable { host_items, checks: quote!(#(#of_methods)* #(#warnings)*), constants: quote!() }
     }
 }

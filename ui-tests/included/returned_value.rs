@@ -1,0 +1,4 @@
+#[kernel(threads = 32)]
+pub fn wrong() -> u32 {
+    1
+}

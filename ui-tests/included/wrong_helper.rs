@@ -1,0 +1,3 @@
+pub fn half(x: u32) -> f32 {
+    x / 2
+}
