@@ -35,7 +35,7 @@ fn has_rust_src() -> bool {
 
 /// Writes past the test harness's capture, so that it shows in every run.
 fn skip(what: &str, why: &str) {
-    writeln!(io::stderr(), "{what} is SKIPPED: {why}").unwrap();
+    io::stderr().write_all(format!("{what} is SKIPPED: {why}\n").as_bytes()).unwrap();
 }
 
 #[test]

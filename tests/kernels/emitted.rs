@@ -57,7 +57,7 @@ lean! {
 fn the_ways_around_the_traps_cost_nothing() {
     for image in traps::gpu::MODULE.images() {
         let kernels = assert_lean(image);
-        for name in ["row_max", "pick"] {
+        for name in ["row_max", "total", "pick"] {
             let [helped, by_hand] =
                 [name, &format!("{name}_by_hand")].map(|name| kernels[name].instructions.len());
             assert!(helped <= by_hand, "{name} on {}: {helped} for {by_hand}", image.target());

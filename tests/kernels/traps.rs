@@ -38,6 +38,20 @@ pub mod gpu {
         y.store(&block_reduce(&sums, Sum, &mut scratch), [0]);
     }
 
+    #[kernel(threads = 128)]
+    pub fn total_by_hand(
+        x: View<f32, Aligned>,
+        y: ViewMut<f32>,
+        mut scratch: Scratch<Problem<Wide>>,
+    ) {
+        let mut sums = Tile::splat(0.0);
+        for tile in 0..x.cols().div_ceil(Wide::COLS) {
+            let x = x.load::<Wide>([0, tile * Wide::COLS]).map(Some).fill_masked(None);
+            sums = sums.zip(&x, |sum, x| x.map_or(sum, |x| sum + x));
+        }
+        y.store(&block_reduce(&sums, Sum, &mut scratch), [0]);
+    }
+
     #[kernel(threads = 1)]
     pub fn pick(x: View<u32>, y: ViewMut<u32, Fixed<1, 2>>, at: usize) {
         y.set([0], x.row_view(at).at([1]));
