@@ -42,20 +42,6 @@ fn power<T: Real>(exponent: i32) -> T {
     f32::from_bits(((127 + exponent) as u32) << 23).cast()
 }
 
-impl<T: Real> Moments<T> {
-    /// The mean and the squares of both, on a smaller scale. `share` is the weight of `right`.
-    #[inline]
-    fn merge_large(self, right: Self, share: T) -> (T, T) {
-        let small = |squares: T| if squares < T::ZERO { -squares } else { squares * power(-64) };
-        let from = self.mean * power(-32);
-        let gap = right.mean * power(-32) - from;
-        let shift = gap * share;
-        let squares = (shift * self.count).gpu_fma(gap, small(self.squares) + small(right.squares));
-        let is_finite = gap.magnitude() < T::HIGHEST;
-        (if is_finite { (from + shift) * power(32) } else { self.mean + right.mean }, -squares)
-    }
-}
-
 impl<T: Real> ReduceOp<T> for Welford {
     type Acc = Moments<T>;
     type Out = MeanVariance<T>;
@@ -84,7 +70,12 @@ impl<T: Real> ReduceOp<T> for Welford {
             return Moments { count, mean: left.mean + shift, squares };
         }
         core::hint::cold_path();
-        let (mean, squares) = left.merge_large(right, share);
+        let small = |squares: T| (-squares).greater_number(squares * power(-64));
+        let both = small(left.squares) + small(right.squares);
+        let squares = -(shift * left.count * power(-64)).gpu_fma(gap, both);
+        // The weighted mean needs no gap, which may have overflowed or come from an infinity.
+        let weighted = right.mean.gpu_fma(share, left.mean * (T::ONE - share));
+        let mean = if gap.magnitude() < T::HIGHEST { left.mean + shift } else { weighted };
         Moments { count, mean, squares }
     }
 
