@@ -31,6 +31,7 @@
 //! | say which thread owns which element | [`distribution`](mod@distribution) |
 //! | load, change and store tiles; use shared memory | [`tile`] |
 //! | reduce | [`reduce`], [`op`] |
+//! | scan, sort, select and compact | [`scan`], [`sort`] |
 //! | launch | [`runtime`], [`sim`] |
 //!
 //! | feature | adds |
@@ -59,9 +60,11 @@ pub mod prelude;
 pub mod reduce;
 #[cfg(not(tilefold_device))]
 pub mod runtime;
+pub mod scan;
 mod sealed;
 #[cfg(not(tilefold_device))]
 pub mod sim;
+pub mod sort;
 mod targets;
 pub mod tile;
 

@@ -65,6 +65,14 @@ pub(crate) fn existing(lanes: u32, threads: u32) -> u64 {
     u64::MAX >> (64 - if full { lanes } else { threads % lanes })
 }
 
+/// This thread's 32 consecutive threads. One that has returned is absent, which matters only if its
+/// value is used.
+#[inline]
+pub(crate) fn logical_warp() -> Members {
+    let first = if is_wide() { back_end::thread_id() & 32 } else { 0 };
+    Members { named: existing(32, back_end::block_threads()) << first, needed: 0 }
+}
+
 /// The value of lane `own ^ mask`, where `mask` is one bit. See `amd::xor` for `settled`.
 #[inline]
 pub(crate) fn xor<T: Value>(value: T, mask: u32, settled: bool, members: Members) -> Shuffled<T> {
@@ -121,10 +129,7 @@ pub(crate) fn redux(operation: Redux, word: u32, members: Members) -> Option<u32
 #[cfg_attr(not(tilefold_device), track_caller)]
 pub fn shuffle<T: Value>(value: T, lane: usize) -> Shuffled<T> {
     mark();
-    let first = back_end::thread_id() & !31;
-    let members = existing(32, back_end::block_threads()) << if is_wide() { first & 32 } else { 0 };
-    // A lane that has returned is absent, which matters only if its value is used.
-    from_thread(value, first | lane as u32 & 31, Members { named: members, needed: 0 })
+    from_thread(value, back_end::thread_id() & !31 | lane as u32 & 31, logical_warp())
 }
 
 /// [`shuffle`] from lane `own ^ mask`.

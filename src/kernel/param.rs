@@ -3,11 +3,15 @@
 use super::{Kind, Role};
 use crate::arch::memory::{Pointer, unit};
 use crate::arch::{self, back_end};
+use crate::distribution::{Axis, Distribution};
 use crate::element::{Value, from_words};
 use crate::meta::product;
 use crate::reduce::{ClusterScratch, ReduceProblem, Scratch};
+use crate::scan::ScanScratch;
+use crate::sort::SortScratch;
 use crate::targets::instruction::Space;
 use crate::tile::hazard::Hazards;
+use crate::tile::turns::Turns;
 use crate::tile::{Access, Demand, Frame, Layout, Shared, SharedShape, View};
 
 /// The number in the slot with a `Role`, of the parameter whose slots start at `first`.
@@ -172,21 +176,30 @@ impl<T: Value, E: SharedShape> Param for Shared<T, E> {
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl<P: ReduceProblem, A: Value> Param for Scratch<P, A> {
-    const KIND: Kind = Kind::Shared {
-        bytes: Self::BYTES,
-        threads: Some(P::THREADS),
-        cluster: None,
-        error: P::ERROR,
-    };
+macro_rules! scratches {
+    ($([$($generics:tt)*] $scratch:ty, for $owner:ident;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Param for $scratch {
+            const KIND: Kind = Kind::Shared {
+                bytes: Self::BYTES,
+                threads: Some($owner::THREADS),
+                cluster: None,
+                error: $owner::ERROR,
+            };
 
-    #[inline]
-    unsafe fn receive(receiver: &mut Receiver) -> Self {
-        let (base, hazards) = receiver.shared(Self::BYTES);
-        // SAFETY: the launch has reserved these bytes for this parameter.
-        unsafe { Scratch::new(base, hazards) }
-    }
+            #[inline]
+            unsafe fn receive(receiver: &mut Receiver) -> Self {
+                // SAFETY: the launch has reserved these bytes for this parameter.
+                unsafe { Self::new(Turns::new(receiver.shared(Self::BYTES))) }
+            }
+        }
+    )*};
+}
+
+scratches! {
+    [P: ReduceProblem, A: Value] Scratch<P, A>, for P;
+    [D: Distribution, Acc: Value, A: Axis] ScanScratch<D, Acc, A>, for D;
+    [D: Distribution, Largest: Value, A: Axis] SortScratch<D, Largest, A>, for D;
 }
 
 #[diagnostic::do_not_recommend]

@@ -5,11 +5,8 @@ use crate::arch::memory::Pointer;
 use crate::distribution::Of;
 use crate::element::Value;
 use crate::meta::Counted;
-use crate::tile::hazard::{ANY, Hazards, NONE};
+use crate::tile::turns::{Room, Turns};
 use core::marker::PhantomData;
-
-/// A scratch has two halves if one reduction's partials take no more than this.
-const MAX_DOUBLED_BYTES: usize = 2048;
 
 /// Where the warps of the problem `P` exchange accumulators of type `A`. A kernel gets one by
 /// declaring it as a parameter.
@@ -18,11 +15,8 @@ const MAX_DOUBLED_BYTES: usize = 2048;
 /// it needs no care. If a reduction's partials take up to 2 KB, it has two halves that take turns, and
 /// each reduction has one barrier. A larger one gets a second barrier when it is used again.
 pub struct Scratch<P: ReduceProblem, A = <P as ReduceProblem>::Compute> {
-    base: Pointer<A>,
-    /// In bytes.
-    next_half: u32,
-    hazards: Hazards,
-    problem: PhantomData<P>,
+    turns: Turns,
+    types: PhantomData<(P, A)>,
 }
 
 impl<P: ReduceProblem, A: Value> Scratch<P, A> {
@@ -36,38 +30,28 @@ impl<P: ReduceProblem, A: Value> Scratch<P, A> {
             if narrow > wide { narrow } else { wide }
         }
     };
-    const HALF: usize = (Self::SLOTS * A::BYTES).next_multiple_of(16);
-    const DOUBLED: bool = Self::HALF <= MAX_DOUBLED_BYTES;
+    const ROOM: Room = Room::new(Self::SLOTS * A::BYTES);
 
     /// The shared memory that it takes: none when no result spans two warps.
-    pub const BYTES: usize = if Self::DOUBLED { 2 * Self::HALF } else { Self::HALF };
+    pub const BYTES: usize = Self::ROOM.bytes();
 
     /// # Safety
-    /// `BYTES` of shared memory at `base`, a multiple of 16, belong to it alone.
+    /// `turns` has `BYTES` of shared memory to itself.
     #[inline]
-    pub(crate) unsafe fn new(base: Pointer<A>, hazards: Hazards) -> Self {
-        Scratch { base, next_half: 0, hazards, problem: PhantomData }
+    pub(crate) unsafe fn new(turns: Turns) -> Self {
+        Scratch { turns, types: PhantomData }
     }
 
     /// Slots that no thread is still reading.
     #[inline]
     pub(super) fn claim(&mut self) -> Pointer<A> {
-        if const { !Self::DOUBLED } {
-            self.hazards.prepare(NONE, ANY);
-            return self.base;
-        }
-        // The last readers of this half all passed the barrier of the reduction in between.
-        let half = self.next_half;
-        self.next_half ^= Self::HALF as u32;
-        Pointer::new(self.base.space, self.base.address.wrapping_add(half as usize))
+        self.turns.claim(Self::ROOM)
     }
 
     /// Notes that threads are reading the claimed slots.
     #[inline]
     pub(super) fn release(&self) {
-        if const { !Self::DOUBLED } {
-            self.hazards.record(ANY, NONE);
-        }
+        self.turns.release(Self::ROOM);
     }
 }
 

@@ -8,6 +8,7 @@ mod registers;
 mod shared;
 #[cfg(not(tilefold_device))]
 mod traps;
+pub(crate) mod turns;
 mod unaligned;
 mod view;
 mod window;

@@ -1,0 +1,104 @@
+//! Radix selection: the k-th key is found a bit at a time, from the top, by counting those below a guess.
+
+use super::key::{Key, Order, with_key};
+use crate::arch::{self, back_end};
+use crate::distribution::{Axis, Distribution, Reduced};
+use crate::element::{Element, Number};
+use crate::op::Sum;
+use crate::scan::{Scan, ScanScratch};
+use crate::tile::Tile;
+
+/// How many elements of each row are `true`.
+#[inline]
+fn count<D: Distribution, A: Axis>(
+    flags: &Tile<bool, D>,
+    scratch: &mut ScanScratch<D, u32, A>,
+) -> Tile<u32, Reduced<D, A>> {
+    let mut counts = Tile::splat(0);
+    Scan::new(Sum).run_from(&flags.map(u32::from), &mut counts, scratch);
+    counts
+}
+
+/// For each row: the highest key of `bits` bits that has fewer than `k` below it, and how many it has.
+#[inline]
+fn threshold<K: Key, D: Distribution, A: Axis>(
+    keys: &Tile<K, D>,
+    bits: usize,
+    k: usize,
+    scratch: &mut ScanScratch<D, u32, A>,
+) -> Tile<(K, u32), Reduced<D, A>> {
+    // No guess is above the highest key, so masked elements need no test of their own.
+    let (keys, mut found) = (keys.fill_masked(K::ONES), Tile::splat((K::ZERO, 0)));
+    for bit in (0..bits).rev() {
+        back_end::keep_rolled();
+        let guess = found.map(|(key, _)| key | (1u64 << bit).cast());
+        let below = count(&keys.zip(&guess.broadcast(), |key, guess| key < guess), scratch);
+        let tried = guess.zip(&below, |guess, below| (guess, below));
+        found = found.zip(&tried, |old, new| if (new.1 as usize) < k { new } else { old });
+    }
+    found
+}
+
+#[inline]
+fn kth_by<K: Key, T: Number, D: Distribution, A: Axis>(
+    x: &Tile<T, D>,
+    k: usize,
+    order: Order,
+    scratch: &mut ScanScratch<D, u32, A>,
+) -> Tile<T, Reduced<D, A>> {
+    let found = threshold(&x.map(|x| order.key::<K, T>(x)), 8 * T::BYTES, k, scratch);
+    let counts =
+        count(&x.map(|_| true), scratch).mask(|count, _| (1..=count as usize).contains(&k));
+    found.zip(&counts, |(key, _), _| order.number(key))
+}
+
+#[inline]
+fn first_k_by<K: Key, T: Number, D: Distribution, A: Axis>(
+    x: &Tile<T, D>,
+    k: usize,
+    order: Order,
+    scratch: &mut ScanScratch<D, u32, A>,
+) -> Tile<T, D> {
+    let keys = x.map(|x| order.key::<K, T>(x));
+    let found = threshold(&keys, 8 * T::BYTES, k, scratch);
+    let (last, mut taken) = (found.map(|(key, _)| key).broadcast(), found.map(|(_, below)| below));
+    let ties = keys.zip(&last, |key, last| u32::from(key == last));
+    let ranks = Scan::new(Sum).exclusive().run_from(&ties, &mut taken, scratch);
+    let sides = keys.zip(&last, |key, last| (key < last, key == last));
+    let stays =
+        sides.zip(&ranks, |(is_before, ties), rank| is_before | (ties & ((rank as usize) < k)));
+    x.zip(&stays.mask(|stays, _| stays), |x, _| x)
+}
+
+/// The element of each row that [`sort`](super::sort) would put in place `k`, counted from one. It is
+/// masked if the row has no such place. A zero comes back as +0.
+///
+/// `k` is the same in all threads of a row. It takes a count for each bit of `T`, whatever `k` is.
+#[inline]
+#[cfg_attr(not(tilefold_device), track_caller)]
+pub fn kth<T: Number, D: Distribution, A: Axis>(
+    x: &Tile<T, D>,
+    k: usize,
+    order: Order,
+    scratch: &mut ScanScratch<D, u32, A>,
+) -> Tile<T, Reduced<D, A>> {
+    arch::mark();
+    with_key!(T, kth_by::<T, D, A>(x, k, order, scratch))
+}
+
+/// Masks all but the `k` elements of each row that [`sort`](super::sort) would put first: with
+/// [`Order::Descending`], the top `k`. They stay where they are, and [`compact`](super::compact) gathers
+/// them.
+///
+/// `k` is as for [`kth`]. For a constant `k` of up to 8 or so, [`top_k`](crate::reduce::top_k) is faster.
+#[inline]
+#[cfg_attr(not(tilefold_device), track_caller)]
+pub fn first_k<T: Number, D: Distribution, A: Axis>(
+    x: &Tile<T, D>,
+    k: usize,
+    order: Order,
+    scratch: &mut ScanScratch<D, u32, A>,
+) -> Tile<T, D> {
+    arch::mark();
+    with_key!(T, first_k_by::<T, D, A>(x, k, order, scratch))
+}
