@@ -108,7 +108,7 @@ fn named_role(segment: &syn::PathSegment) -> Role {
         "Shared" if ends_with("AtLaunch") => Role::SharedSlice,
         "Shared" | "Overlay" => Role::Shared,
         "SharedSlice" => Role::SharedSlice,
-        "Scratch" | "ScanScratch" | "SortScratch" => Role::Scratch,
+        "Scratch" | "ScanScratch" | "SortScratch" | "SelectScratch" => Role::Scratch,
         "ClusterScratch" => Role::ClusterScratch,
         _ => Role::Other,
     }

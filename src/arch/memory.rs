@@ -38,6 +38,11 @@ impl<T: Value> Pointer<T> {
         Self::new(self.space, self.address.wrapping_add(elements.wrapping_mul(T::BYTES)))
     }
 
+    #[inline]
+    pub fn add_bytes(self, bytes: u32) -> Self {
+        Self::new(self.space, self.address.wrapping_add(bytes as usize))
+    }
+
     /// # Safety
     /// It points into a buffer of the running kernel.
     #[inline]

@@ -8,7 +8,7 @@ use crate::element::{Value, from_words};
 use crate::meta::product;
 use crate::reduce::{ClusterScratch, ReduceProblem, Scratch};
 use crate::scan::ScanScratch;
-use crate::sort::SortScratch;
+use crate::sort::{SelectScratch, SortScratch};
 use crate::targets::instruction::Space;
 use crate::tile::hazard::Hazards;
 use crate::tile::turns::Turns;
@@ -200,6 +200,7 @@ scratches! {
     [P: ReduceProblem, A: Value] Scratch<P, A>, for P;
     [D: Distribution, Acc: Value, A: Axis] ScanScratch<D, Acc, A>, for D;
     [D: Distribution, Largest: Value, A: Axis] SortScratch<D, Largest, A>, for D;
+    [D: Distribution, A: Axis] SelectScratch<D, A>, for D;
 }
 
 #[diagnostic::do_not_recommend]

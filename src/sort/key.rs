@@ -40,11 +40,10 @@ impl Order {
     pub(super) fn key<K: Key, T: Number>(self, x: T) -> K {
         let ([sign, all], mut bits) = (const { masks::<T>() }, 0);
         for_each_word(x, |at, word| bits |= u64::from(word) << (32 * at));
+        let of_float = if x < T::ZERO { bits ^ all } else { bits | sign };
         let ascending = match T::INTEGER {
             Some(is_signed) => bits ^ if is_signed { sign } else { 0 },
-            None if crate::op::is_nan(x) => all,
-            None if x < T::ZERO => bits ^ all,
-            None => bits | sign,
+            None => of_float | (all * u64::from(crate::op::is_nan(x))),
         };
         (if self == Order::Descending { ascending ^ all } else { ascending }).cast()
     }

@@ -20,7 +20,8 @@ impl<D: Distribution, A: Axis> Extents for Rounds<D, A> {
         &[D::ENCODING.extents()[A::REDUCED].next_power_of_two().ilog2() as usize];
 }
 
-/// The places once each two stretches of `1 << round` have been merged.
+/// The places once each two stretches of `1 << round` have been merged. They count bytes, so that a
+/// step of the bisection needs no arithmetic for its address.
 ///
 /// # Safety
 /// `places` are inside their rows. So are those that it gives. The scratch has room for the keys.
@@ -31,30 +32,29 @@ unsafe fn merged<K: Key, D: Distribution, L: Value, A: Axis>(
     round: usize,
     scratch: &mut SortScratch<D, L, A>,
 ) -> Tile<u32, D> {
-    let (width, len) = (1u32 << round, SortScratch::<D, L, A>::LEN);
+    let size = K::BYTES as u32;
+    let (width, len) = (size << round, size * SortScratch::<D, L, A>::LEN);
     // SAFETY: the caller's promise.
     let rows = unsafe { scratch.publish(keys, places) };
     rows.zip(&keys.zip(places, |key, place| (key, place)), |row, (key, place)| {
         let (is_left, other) = (place & width == 0, (place ^ width) & !(width - 1));
         // Of equal keys, those on the left go first.
-        let last_before = if is_left { key.plus(K::ONES) } else { key };
-        let (first, mut found) = (row.add(other as usize), 0);
+        let (bound, mut at) = (if is_left { key } else { key.plus(K::ONE) }, other);
         let mut advance = |step: u32| {
-            let exists = len.is_multiple_of(2 * width) || other + found + step <= len;
+            let exists = len.is_multiple_of(2 * width) || at + step <= len;
+            let probe = row.add_bytes(at).add_bytes(step - size);
             // SAFETY: it is inside the row.
-            let goes_before = exists
-                && unsafe { first.add(found as usize).add(step as usize - 1).read() }
-                    <= last_before;
-            found += if goes_before { step } else { 0 };
+            let goes_before = exists && unsafe { probe.read() } < bound;
+            at = if goes_before { at + step } else { at };
         };
         unroll::<Rounds<D, A>>(|halving| {
             if halving < round {
                 advance(width >> (halving + 1));
             }
         });
-        advance(1);
-        let found = if is_left & (key == K::ZERO) { 0 } else { found };
-        (place & !width) + found
+        advance(size);
+        let has_wrapped = !is_left & (key == K::ONES);
+        if has_wrapped { place } else { (place & !width) + (at - other) }
     })
 }
 
@@ -67,10 +67,12 @@ fn sorted_places<K: Key, T: Number, D: Distribution, L: Value, A: Axis>(
 ) -> Places<D, A> {
     // Masked elements start at the end with the highest key, where a stable sort leaves them.
     let (keys, mut places) = (x.map(|x| order.key(x)).fill_masked(K::ONES), scratch.compacted(x));
+    let mut in_bytes = places.of_each.map(|place| place * K::BYTES as u32);
     unroll::<Rounds<D, A>>(|round| {
         // SAFETY: `compacted` and `merged` keep the places inside their rows.
-        places.of_each = unsafe { merged(&keys, &places.of_each, round, scratch) };
+        in_bytes = unsafe { merged(&keys, &in_bytes, round, scratch) };
     });
+    places.of_each = in_bytes.map(|bytes| bytes / K::BYTES as u32);
     places
 }
 

@@ -41,4 +41,4 @@ mod select;
 pub use key::Order;
 pub use merge::{sort, sort_pairs};
 pub use places::{SortScratch, compact};
-pub use select::{first_k, kth};
+pub use select::{SelectScratch, first_k, kth};

@@ -66,7 +66,7 @@ impl<D: Distribution, Largest: Value, A: Axis> SortScratch<D, Largest, A> {
     /// Writes each element of `x` to its place, and gives each the start of its row there.
     ///
     /// # Safety
-    /// The places are below `LEN`, and a `T` has no more than `EACH` bytes.
+    /// The places, in bytes, are those of elements of a row, and a `T` has no more than `EACH` bytes.
     #[inline]
     pub(super) unsafe fn publish<T: Value>(
         &mut self,
@@ -76,7 +76,7 @@ impl<D: Distribution, Largest: Value, A: Axis> SortScratch<D, Largest, A> {
         let first: Pointer<T> = self.turns.claim(Self::ROOM);
         let rows = Tile::from_fn(|at| Some(first.add(at[1 - A::REDUCED] * Self::LEN as usize)));
         if Of::<D>::MAPS.copy.apply(back_end::thread_id()) == 0 {
-            let targets = rows.zip(places, |row, place| row.add(place as usize));
+            let targets = rows.zip(places, |row, place| row.add_bytes(place));
             // SAFETY: the caller's promise, and there is room for the whole tile.
             x.zip(&targets, |x, target| unsafe { target.write(x) });
         }
@@ -95,7 +95,8 @@ impl<D: Distribution, Largest: Value, A: Axis> SortScratch<D, Largest, A> {
         }
         // SAFETY: both the places and the positions are inside their rows.
         let moved = unsafe {
-            let rows = self.publish(&x.fill_masked(T::ZEROED), &places.of_each);
+            let in_bytes = places.of_each.map(|place| place * T::BYTES as u32);
+            let rows = self.publish(&x.fill_masked(T::ZEROED), &in_bytes);
             rows.map_at(|row, at| row.add(at[A::REDUCED]).read())
         };
         let counted = moved.zip(&places.counts.broadcast(), |x, count| (x, count));

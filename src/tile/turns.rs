@@ -46,7 +46,8 @@ impl Turns {
         Turns { base, next_half: 0, hazards }
     }
 
-    /// The memory past the first `bytes`, for a room of two halves.
+    /// The memory past the first `bytes`, for another room. The two share a bit of the dirty word, so one
+    /// may get a needless barrier for the other's reads.
     #[inline]
     pub fn after(&self, bytes: usize) -> Self {
         Turns { base: self.base.add(bytes), next_half: 0, hazards: self.hazards.relaid() }

@@ -12,8 +12,9 @@ use tilefold::runtime::Instance;
 pub mod gpu {
     use tilefold::distribution::{Axis, Encoding, Factor::*};
     use tilefold::prelude::*;
-    use tilefold::scan::ScanScratch;
-    use tilefold::sort::{Order, SortScratch, compact, first_k, kth, sort, sort_pairs};
+    use tilefold::sort::{
+        Order, SelectScratch, SortScratch, compact, first_k, kth, sort, sort_pairs,
+    };
 
     pub type Wide = Reduce2dFactors<S<1, 1>, S<1, 2>, S<1, 32>, S<1, 2>>;
     pub type Odd = Reduce2dFactors<S<1, 1>, S<2, 1>, S<1, 33>, S<1, 3>>;
@@ -35,7 +36,7 @@ pub mod gpu {
         best: ViewMut<u32>,
         last: ViewMut<(T, u32)>,
         mut scratch: SortScratch<D, T, A>,
-        mut counts: ScanScratch<D, u32, A>,
+        mut counts: SelectScratch<D, A>,
     ) {
         let order = if descending { Order::Descending } else { Order::Ascending };
         let x = x.load::<D>([0, 0]).mask(|(_, is_there), _| is_there).map(|(x, _)| x);
