@@ -126,7 +126,8 @@ pub mod __private {
         describe,
     };
     pub use crate::meta::message::refuse;
-    pub use crate::tile::hazard::still_dirty;
+    pub use crate::reduce::uniform::{block_wide, block_wide_scratch};
+    pub use crate::tile::hazard::{Anchor, MacroMustNotReturn, Scope};
     pub use paste::paste;
     #[cfg(not(tilefold_device))]
     pub use {

@@ -32,6 +32,7 @@ mod shared;
 mod tests;
 mod thread;
 mod top_k;
+pub(crate) mod uniform;
 mod warp;
 
 pub use all_reduce::{AllReduceProblem, all_reduce, all_reduce_from, all_reduce_if};

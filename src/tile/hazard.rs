@@ -33,13 +33,51 @@ fn merge(earlier: Key, later: Key) -> Key {
     if meet(earlier, later) { ANY } else { earlier | later }
 }
 
-/// Makes the buffers with these `bits` remember their accesses again, whatever barriers were passed
-/// while `result` was worked out.
-#[inline]
-pub fn still_dirty<R>(bits: u32, result: R) -> R {
-    back_end::set_dirty_buffers(back_end::dirty_buffers() | bits);
-    result
+/// Code whose accesses were all noted at its start. A barrier inside it makes the buffers forget them,
+/// though some are yet to come. So they remember again when it is dropped, on whichever way out.
+pub struct Scope {
+    bits: u32,
 }
+
+impl Scope {
+    /// The scope of accesses to the buffers with these `bits`.
+    #[inline]
+    pub fn new(bits: u32) -> Self {
+        Scope { bits }
+    }
+
+    /// Ends once `result` has been worked out.
+    #[inline]
+    pub fn around<R>(self, result: R) -> R {
+        result
+    }
+}
+
+impl Drop for Scope {
+    #[inline]
+    fn drop(&mut self) {
+        back_end::set_dirty_buffers(back_end::dirty_buffers() | self.bits);
+    }
+}
+
+/// What a closure that touches shared memory borrows, so that it cannot outlive its [`Scope`].
+#[derive(Clone, Copy)]
+pub struct Anchor;
+
+impl Anchor {
+    /// Makes the closure that calls this borrow the anchor.
+    #[inline]
+    pub fn hold(&self) {}
+
+    /// Compiles only if the closure is gone, and so in particular is not part of `result`.
+    #[inline]
+    pub fn weigh<R>(result: R, _: &mut Anchor) -> R {
+        result
+    }
+}
+
+/// What a closure around a copy of a macro's call returns, so that a `return` in it does not compile.
+pub struct MacroMustNotReturn;
 
 /// The accesses to one buffer since the last barrier.
 pub struct Hazards {
@@ -55,7 +93,7 @@ impl Hazards {
         Hazards { bit: 1 << buffer, read: Cell::new(NONE), written: Cell::new(NONE) }
     }
 
-    /// Its bit of the dirty word, for [`still_dirty`].
+    /// Its bit of the dirty word, for a [`Scope`].
     #[inline]
     pub fn bit(&self) -> u32 {
         self.bit

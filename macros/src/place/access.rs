@@ -45,6 +45,8 @@ pub struct Access {
     pub guard: Guard,
     /// How many loops it is in.
     pub depth: usize,
+    /// Set while it belongs to a closure that may still run: see `scope`.
+    pub anchor: Option<Ident>,
     pub span: Span,
 }
 
@@ -142,31 +144,37 @@ fn on_each_buffer(accesses: &[Access], method: TokenStream) -> Vec<TokenStream> 
     buffers.into_values().map(call).collect()
 }
 
-fn marked(code: TokenStream) -> Stmt {
+/// A statement that [`Withdraw`] takes out again. The value of `code` lives to the end of the block.
+pub fn marked(code: TokenStream) -> Stmt {
     let marker = Ident::new(MARKER, Span::mixed_site());
     parse_quote!(#[allow(unreachable_code)] let #marker = { #code };)
 }
 
-/// A statement that places a barrier if `accesses` need one first, and notes them.
-pub fn announce(accesses: &[Access], tilefold: &TokenStream) -> Stmt {
-    let (conflicts, records) =
-        (on_each_buffer(accesses, quote!(conflict)), on_each_buffer(accesses, quote!(record)));
-    // The simulator names this barrier by the line of the first access.
-    let root = tilefold.clone().into_iter().map(|mut token| {
-        token.set_span(token.span().located_at(accesses[0].span));
+/// The path `tilefold`, as if it were written at `span`.
+pub fn located(tilefold: &TokenStream, span: Span) -> TokenStream {
+    let locate = |mut token: proc_macro2::TokenTree| {
+        token.set_span(token.span().located_at(span));
         token
-    });
-    let barrier = quote_spanned!(accesses[0].span=> #(#root)*::arch::barrier());
-    marked(quote!(if #(#conflicts)|* { #barrier; } #(#records;)*))
+    };
+    tilefold.clone().into_iter().map(locate).collect()
 }
 
-/// A statement that notes `accesses` again, in case a barrier among them made the buffers forget.
-pub fn remind(accesses: &[Access]) -> Stmt {
+/// Code that places a barrier if `accesses` need one first, and then notes those of `noted`.
+pub fn announce(accesses: &[Access], noted: &[Access], tilefold: &TokenStream) -> TokenStream {
+    let (conflicts, record) = (on_each_buffer(accesses, quote!(conflict)), record(noted));
+    // The simulator names this barrier by the line of the first access.
+    let root = located(tilefold, accesses[0].span);
+    let barrier = quote_spanned!(accesses[0].span=> #root::arch::barrier());
+    quote!(if #(#conflicts)|* { #barrier; } #record)
+}
+
+/// Code that notes `accesses` in their buffers.
+pub fn record(accesses: &[Access]) -> TokenStream {
     let records = on_each_buffer(accesses, quote!(record));
-    marked(quote!(#(#records;)*))
+    quote!(#(#records;)*)
 }
 
-/// Takes out the statements of `announce` and `remind`.
+/// Takes out the [`marked`] statements.
 pub struct Withdraw;
 
 impl VisitMut for Withdraw {
@@ -185,6 +193,7 @@ impl Access {
             owner: self.owner.filter(|(_, sum)| sum.is_fixed()),
             guard: Guard { only: fixed(self.guard.only), below: fixed(self.guard.below) },
             depth: 0,
+            anchor: None,
             ..self
         }
     }

@@ -1,9 +1,12 @@
-//! What calls and macros do to forms and to buffers.
+//! What calls do to forms and to buffers.
 
-use super::access::{Access, Guard, remind};
+use super::access::{Access, Guard};
 use super::form::{Form, Symbol};
+use super::functions::twin;
+use super::names::words;
 use super::walk::{Binding, Event, Walker};
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::Span;
+use quote::{ToTokens, quote};
 use syn::{Expr, Ident, parse_quote};
 
 /// Functions whose result depends on their arguments and the block alone.
@@ -12,6 +15,7 @@ const PURE_FUNCTIONS: &[&str] = &[
     "align_of",
     "block_id",
     "block_index",
+    "default",
     "exp",
     "exp2",
     "fma",
@@ -33,6 +37,7 @@ const PURE_METHODS: &[&str] = &[
     "abs",
     "abs_diff",
     "cast",
+    "ceil",
     "clamp",
     "clone",
     "cols",
@@ -41,10 +46,15 @@ const PURE_METHODS: &[&str] = &[
     "div_ceil",
     "enumerate",
     "expect",
+    "floor",
+    "found",
+    "greater",
     "ilog2",
     "into",
     "into_iter",
     "is_empty",
+    "is_finite",
+    "is_infinite",
     "is_multiple_of",
     "is_nan",
     "is_none",
@@ -55,20 +65,28 @@ const PURE_METHODS: &[&str] = &[
     "lanes",
     "leading_zeros",
     "len",
+    "lesser",
     "max",
     "min",
+    "mul_add",
     "next_multiple_of",
     "next_power_of_two",
     "pow",
+    "powi",
+    "recip",
     "rem_euclid",
     "rev",
     "rows",
     "skip",
+    "sqrt",
     "step_by",
+    "to_bits",
+    "to_f32",
     "trailing_zeros",
     "try_into",
     "unwrap",
     "unwrap_or",
+    "value",
     "zip",
 ];
 
@@ -78,52 +96,41 @@ pub fn callee(call: &syn::ExprCall) -> Option<&syn::PathSegment> {
 }
 
 impl Walker<'_, '_> {
-    /// A call of a function or a method. A barrier inside it makes the buffers forget what its closures
-    /// announced, which may run after that barrier. So they are reminded once it has returned.
+    /// A call of a function or a method, which is the scope of the closures in it.
     pub fn any_call(&mut self, expr: &mut Expr) -> Form {
-        let (mark, start) = (self.in_closures.len(), self.events.len());
-        let form = match expr {
-            Expr::MethodCall(call) => self.method_call(call),
-            _ => self.call(expr),
-        };
-        // Where only some threads are, the reminder goes after that whole construct.
-        let accesses = &self.in_closures[mark..];
-        if accesses.is_empty() || self.divergent.is_some() {
-            return form;
-        }
-        // Neither form has a `let`, which would end the lives of the call's temporaries.
-        *expr = if self.events[start..].iter().any(|event| matches!(event, Event::Collective(_))) {
-            // The call has a buffer of its own, and may have noted other keys in it.
-            let reminder = remind(accesses);
-            parse_quote!((#expr, { #reminder }).0)
-        } else {
-            // The result may still hold a closure, and so the buffer, which is why its bit goes first.
-            let (tilefold, names) =
-                (&self.context.module.tilefold, accesses.iter().map(|access| &access.buffer.name));
-            parse_quote!(#tilefold::__private::still_dirty(#(#names.__hazards().bit())|*, #expr))
-        };
+        let mark = self.events.len();
+        let form = self.handing_on(|walker| match expr {
+            Expr::MethodCall(_) => walker.method_call(expr),
+            _ => walker.call(expr),
+        });
+        self.close_call(expr, mark);
         form
     }
 
     fn call(&mut self, expr: &mut Expr) -> Form {
         let Expr::Call(call) = expr else { unreachable!("the caller matched a call") };
         let is_variable = self.lookup(&call.func).is_some();
-        let Some(name) =
-            callee(call).filter(|_| !is_variable).map(|segment| segment.ident.to_string())
+        let Some(ident) =
+            callee(call).filter(|_| !is_variable).map(|segment| segment.ident.clone())
         else {
             self.expr(&mut call.func);
             call.args.iter_mut().for_each(|argument| drop(self.expr(argument)));
             return Form::Varying;
         };
-        let is_own = matches!(&*call.func, Expr::Path(path) if path.path.segments.len() == 1 || path.path.segments[0].ident == "self");
+        let name = ident.to_string();
+        let is_own = matches!(&*call.func, Expr::Path(path) if path.qself.is_none() && (path.path.segments.len() == 1 || (path.path.segments.len() == 2 && path.path.segments[0].ident == "self")));
         if is_own && self.context.summaries.contains_key(&name) {
             return self.helper(expr, &name);
         }
         // Under a longer path it may still be the module's own function, in a way that is not followed.
-        self.escapes(&name);
+        self.context.escapes(&name);
         if name == "static_for" || name == "static_ford" {
             return self.static_loop(expr);
         }
+        if let Some(form) = self.reduction(expr) {
+            return form;
+        }
+        let Expr::Call(call) = expr else { unreachable!("it is still that call") };
         let arguments: Vec<Form> =
             call.args.iter_mut().map(|argument| self.expr(argument)).collect();
         match name.as_str() {
@@ -133,16 +140,12 @@ impl Walker<'_, '_> {
                 self.events.push(Event::Barrier);
                 self.derived([])
             }
-            name if PURE_FUNCTIONS.contains(&name) => self.derived(&arguments),
+            name if PURE_FUNCTIONS.contains(&name)
+                && !self.context.names.thread_dependent.contains(name) =>
+            {
+                self.derived(&arguments)
+            }
             _ => Form::Varying,
-        }
-    }
-
-    /// Notes that a function of the module may be called with anything.
-    pub fn escapes(&mut self, name: &str) {
-        if let Some(summary) = self.context.summaries.get_mut(name) {
-            summary.is_called = true;
-            summary.arguments = vec![Form::Varying; summary.arguments.len().max(64)];
         }
     }
 
@@ -159,19 +162,23 @@ impl Walker<'_, '_> {
             )
             .collect();
 
-        let is_divergent = self.divergent.is_some();
+        // In a copy the call cannot be given an announcement, so the helper places its own barriers.
+        let is_unannounced = self.in_copy > 0 && buffers.iter().any(Option::is_some);
+        let is_divergent = self.divergent.is_some() && !is_unannounced;
         let summary = self.context.summaries.get_mut(name).expect("the caller looked it up");
         summary.is_called = true;
         summary.is_called_divergently |= is_divergent;
+        summary.is_called_unannounced |= is_unannounced;
         summary.arguments.resize(summary.arguments.len().max(forms.len()), Form::Pending);
         summary.arguments.iter_mut().zip(&forms).for_each(|(known, form)| known.cover(form));
         let summary = summary.clone();
 
-        if !summary.is_called_divergently && buffers.iter().any(Option::is_some) {
+        if is_unannounced || (!summary.is_called_divergently && buffers.iter().any(Option::is_some))
+        {
             self.events.push(Event::Collective(span));
         }
         let mut accesses = Vec::new();
-        for access in &summary.accesses {
+        for access in summary.accesses.iter().filter(|_| !is_unannounced) {
             let Some(Some(buffer)) = buffers.get(access.buffer.bytes as usize) else {
                 let message = "pass the shared buffer to this helper by its own name, so that its barriers can be placed";
                 self.errors.push(syn::Error::new(span, message));
@@ -204,22 +211,27 @@ impl Walker<'_, '_> {
                     early.push(parse_quote!(let #name = #value;));
                 }
             }
-            let (announcement, reminder, result) = (
-                self.announce(&accesses),
-                remind(&accesses),
-                Ident::new("__tilefold_result", Span::mixed_site()),
-            );
-            *expr =
-                parse_quote!(({ #(#early)* #announcement let #result = #call; #reminder #result }));
+            if summary.has_twin()
+                && let Some(last) = callee(call)
+            {
+                let (up, generics) =
+                    (vec![quote!(super); self.function.position.depth], &last.arguments);
+                let twin = twin(&last.ident);
+                *call.func = parse_quote!(#(#up::)* #twin #generics);
+            }
+            let scope = self.open(&accesses);
+            *expr = parse_quote!(({ #(#early)* #scope #call }));
             self.events.extend(accesses.into_iter().map(Event::Access));
         }
         match summary.result {
-            Form::Uniform => self.derived(&forms),
+            // The summary has allowed for the arguments that differ between threads.
+            Form::Uniform => self.derived(forms.iter().filter(|form| form.is_uniform())),
             result => result,
         }
     }
 
-    fn method_call(&mut self, call: &mut syn::ExprMethodCall) -> Form {
+    fn method_call(&mut self, expr: &mut Expr) -> Form {
+        let Expr::MethodCall(call) = expr else { unreachable!("the caller matched a method") };
         let method = call.method.to_string();
         let receiver = self.lookup(&call.receiver);
         let is_pure = PURE_METHODS.contains(&method.as_str())
@@ -227,6 +239,10 @@ impl Walker<'_, '_> {
                 .iter()
                 .any(|prefix| method.starts_with(prefix))
             || (matches!(receiver, Some(Binding::Input)) && (method == "at" || method == "get"));
+        // The methods of buffers and views are the library's own.
+        let is_pure = is_pure
+            && (matches!(receiver, Some(Binding::Buffer(_) | Binding::Input))
+                || !self.context.names.thread_dependent.contains(&method));
         if matches!(receiver, Some(Binding::Buffer(_)))
             && (is_pure || method.ends_with("_unsynced"))
         {
@@ -235,46 +251,37 @@ impl Walker<'_, '_> {
         }
 
         let mut operands = vec![self.expr(&mut call.receiver)];
+        if method == "finish" && call.args.len() == 2 && !operands[0].is_uniform() {
+            if operands[0] != Form::Partial {
+                self.assign(&call.receiver, &Form::Varying);
+            }
+            return self.finish(expr, &operands[0]);
+        }
         if let (Some(Expr::Closure(closure)), true) =
             (call.args.first(), method == "map" && operands[0].is_uniform())
+            && let Some(mapped) = self.trial(|walker| walker.computed(closure))
         {
-            // Uniform items stay so through a closure that only computes. This tries it on a copy.
-            let (mark, mut body) = (self.events.len(), (*closure.body).clone());
-            let mapped = self.scoped(|walker| {
-                closure.inputs.iter().for_each(|input| walker.bind(input, &Form::Uniform));
-                walker.expr(&mut body)
-            });
-            if self.events.drain(mark..).next().is_none() && mapped.is_uniform() {
-                return self.derived([&operands[0], &mapped]);
-            }
+            return self.derived([&operands[0], &mapped]);
         }
         operands.extend(call.args.iter_mut().map(|argument| self.expr(argument)));
-        if is_pure {
-            return self.derived(&operands);
+        if !is_pure || self.context.names.mutating.contains(&method) {
+            self.assign(&call.receiver, &Form::Varying);
         }
-        self.assign(&call.receiver, &Form::Varying);
-        Form::Varying
+        if is_pure { self.derived(&operands) } else { Form::Varying }
     }
 
-    /// Assumes the worst of a macro's input, which need not even be Rust.
-    pub fn opaque(&mut self, tokens: TokenStream) -> Form {
-        for token in tokens {
-            match token {
-                TokenTree::Group(group) => drop(self.opaque(group.stream())),
-                TokenTree::Ident(name)
-                    if name == "return" || name == "break" || name == "continue" =>
-                {
-                    self.events.push(Event::Jump(None));
-                    self.part_ways(None);
-                }
-                TokenTree::Ident(name) => match self.variable(&name) {
-                    Some(Binding::Buffer(_)) => self.events.push(Event::Collective(name.span())),
-                    Some(_) => self.assign(&parse_quote!(#name), &Form::Varying),
-                    None => self.escapes(&name.to_string()),
-                },
-                _ => {}
-            }
-        }
-        Form::Varying
+    /// What a closure makes of uniform items, if it only computes, and that is uniform too.
+    fn computed(&mut self, closure: &syn::ExprClosure) -> Option<Form> {
+        // It may run for only some items, or later, so it must not change a variable from outside.
+        let is_mutable = |word: &Ident| matches!(self.variable(word), Some(Binding::Mutable(_)));
+        let (mark, version) = (self.events.len(), self.version);
+        let names_mutable = words(closure.body.to_token_stream()).iter().any(is_mutable);
+        // This is the number that `repeat` would give it.
+        self.place();
+        closure.inputs.iter().for_each(|input| self.bind(input, &Form::Uniform));
+        let form = self.expr(&mut (*closure.body).clone());
+        let only_computes =
+            self.events.len() == mark && !(names_mutable && self.version != version);
+        (form.is_uniform() && only_computes).then_some(form)
     }
 }

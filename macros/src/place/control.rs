@@ -1,62 +1,120 @@
 //! Branches and early exits: where threads part ways, and where a barrier can still go.
 
-use super::access::{Guard, Withdraw, clash, remind};
+use super::access::{Guard, Withdraw, clash};
 use super::form::Form;
+use super::functions::declared_in;
 use super::loops::bare;
-use super::walk::{Event, Loop, Walker};
+use super::walk::{Binding, Event, Loop, Walker, names};
 use crate::parse::{Role, role};
+use crate::validate::is_conditional;
 use proc_macro2::Span;
+use quote::quote;
 use syn::visit_mut::VisitMut;
-use syn::{BinOp, Block, Error, Expr, Ident, Pat, Stmt, parse_quote};
+use syn::{BinOp, Block, Error, Expr, Ident, Item, Pat, Stmt, parse_quote};
 
 const NO_PLACE: &str = "this access to shared memory may meet another thread's, but only some threads get here\n\
     no barrier can go between the two, so move one out of the thread-dependent branch or loop\n\
     a loop over `block_stride(n)` may write `s[i]`";
 const NOT_TOGETHER: &str = "all threads must use a shared buffer this way together, but only some get here\n\
     move this out of the thread-dependent branch, loop or closure, and above any early return";
+
 impl Walker<'_, '_> {
-    /// Walks a function's body. Unless it `places`, its callers do so for it.
-    pub fn body(&mut self, body: &mut Block, places: bool) -> Form {
+    /// Walks a function's body, and gives the form of its result.
+    pub fn body(&mut self, body: &mut Block) -> Form {
+        self.hide_helpers(&declared_in(body));
         let (mut result, mut ragged) = (Form::Uniform, None);
         for (number, stmt) in body.stmts.iter_mut().enumerate() {
             if self.findings.ragged_from == Some(number) {
                 (self.divergent, ragged) = (Some(0), Some((number, self.events.len())));
             }
             self.statement = number;
-            result = self.stmt(stmt);
+            result = self.apart(|walker| walker.stmt(stmt));
         }
         self.divergent = None;
         if let Some((first, mark)) = ragged {
             let mut rest = Block { stmts: body.stmts.split_off(first), ..body.clone() };
             Withdraw.visit_block_mut(&mut rest);
             let accesses = self.accesses(mark);
-            if self.check_divergent(mark) && places && !accesses.is_empty() {
-                body.stmts.push(self.announce(&accesses));
+            if self.check_divergent(mark) && !accesses.is_empty() {
+                body.stmts.push(self.open(&accesses));
             }
+            body.stmts.append(&mut self.anchor_here(mark));
             body.stmts.append(&mut rest.stmts);
         }
-        if self.events.iter().any(|event| matches!(event, Event::Jump(None))) {
-            Form::Varying
-        } else {
-            result
+        body.stmts.splice(..0, std::mem::take(&mut self.anchors));
+        let early = std::mem::take(&mut self.returned);
+        match (&early[..], ragged) {
+            ([], _) => result,
+            (_, None) => self.derived(early.iter().chain([&result])),
+            _ => Form::Varying,
         }
     }
 
     pub fn block(&mut self, block: &mut Block) -> Form {
         self.scoped(|walker| {
-            block.stmts.iter_mut().fold(Form::Uniform, |_, stmt| walker.stmt(stmt))
+            walker.hide_helpers(&declared_in(block));
+            walker.statements(&mut block.stmts)
         })
+    }
+
+    pub fn statements(&mut self, stmts: &mut [Stmt]) -> Form {
+        let (count, mut form) = (stmts.len(), Form::Uniform);
+        for (number, stmt) in stmts.iter_mut().enumerate() {
+            let is_result = number + 1 == count && matches!(stmt, Stmt::Expr(_, None));
+            form = if is_result { self.stmt(stmt) } else { self.apart(|walker| walker.stmt(stmt)) };
+        }
+        form
     }
 
     fn stmt(&mut self, stmt: &mut Stmt) -> Form {
         match stmt {
+            Stmt::Local(local) if is_conditional(&local.attrs) => self
+                .maybe(names(&local.pat).into_iter().map(|name| name.ident), |walker| {
+                    walker.local(local)
+                }),
             Stmt::Local(local) => self.local(local),
             Stmt::Expr(expr, None) => return self.expr(expr),
             Stmt::Expr(expr, Some(_)) => drop(self.expr(expr)),
-            Stmt::Macro(call) => return self.opaque(call.mac.tokens.clone()),
+            Stmt::Macro(call) => {
+                let (form, check) = self.macro_call(&call.mac, true);
+                if let Some(check) = check {
+                    let conditions = call.attrs.iter().filter(|each| each.path().is_ident("cfg"));
+                    *stmt = Stmt::Item(Item::Verbatim(quote!(#(#conditions)* #check #call)));
+                }
+                return form;
+            }
+            Stmt::Item(Item::Macro(definition)) => self.define(definition),
             Stmt::Item(_) => {}
         }
         Form::Uniform
+    }
+
+    /// Walks a `let` under `#[cfg]`. Each of its `variables` may still be an earlier one of that name.
+    fn maybe(&mut self, variables: impl Iterator<Item = Ident>, walk: impl FnOnce(&mut Self)) {
+        let earlier: Vec<_> =
+            variables.filter_map(|name| Some((self.variable(&name)?, name))).collect();
+        walk(self);
+        for (old, name) in earlier {
+            let either = match (old, self.variable(&name)) {
+                (Binding::Value(old), Some(Binding::Value(new))) if old == new => continue,
+                (Binding::Value(old), Some(Binding::Value(new))) => self.derived([&old, &new]),
+                (_, Some(Binding::Buffer(_))) | (Binding::Input, Some(Binding::Input)) => continue,
+                (Binding::Mutable(old), Some(Binding::Mutable(new))) => {
+                    // Assignments from here on are noted for the new one.
+                    if self.findings.varying.contains(&old) || self.findings.varying.contains(&new)
+                    {
+                        self.findings.varying.extend([old, new]);
+                    }
+                    continue;
+                }
+                (Binding::Mutable(old), _) => {
+                    self.findings.varying.insert(old);
+                    Form::Varying
+                }
+                _ => Form::Varying,
+            };
+            self.scope.push((name, Binding::Value(either)));
+        }
     }
 
     fn local(&mut self, local: &mut syn::Local) {
@@ -83,6 +141,7 @@ impl Walker<'_, '_> {
             buffer.or(matches!(declared, Role::Shared | Role::SharedSlice).then_some((fresh, 0)));
 
         let form = self.kept(&mut init.expr);
+        self.lend(&local.pat, &init.expr);
         if let Some((_, otherwise)) = &mut init.diverge {
             // It has to leave, so whatever it leaves is divergent as a whole if the pattern is.
             self.under(&form, Guard::default(), |walker| walker.expr(otherwise));
@@ -137,7 +196,7 @@ impl Walker<'_, '_> {
     }
 
     /// Reports what divergent code, from event `mark` on, cannot do without a barrier inside it.
-    fn check_divergent(&mut self, mark: usize) -> bool {
+    pub fn check_divergent(&mut self, mark: usize) -> bool {
         let collective = self.events[mark..].iter().find_map(|event| match event {
             Event::Collective(span) => Some(Error::new(*span, NOT_TOGETHER)),
             _ => None,
@@ -146,26 +205,10 @@ impl Walker<'_, '_> {
             clash(&self.accesses(mark), self.loops.len())
                 .map(|access| Error::new(access.span, NO_PLACE))
         });
-        self.errors.extend(error.clone());
-        error.is_none()
-    }
-
-    /// Moves the announcements of the accesses in `expr`, from event `mark` on, to before it.
-    pub fn hoist(&mut self, expr: &mut Expr, mark: usize) {
-        let accesses = self.accesses(mark);
-        if !accesses.is_empty() {
-            Withdraw.visit_expr_mut(expr);
-            let (announcement, reminder, result) = (
-                self.announce(&accesses),
-                remind(&accesses),
-                Ident::new("__tilefold_result", Span::mixed_site()),
-            );
-            *expr = if matches!(expr, Expr::Closure(_)) {
-                parse_quote!({ #announcement #expr })
-            } else {
-                parse_quote!({ #announcement let #result = #expr; #reminder #result })
-            };
-        }
+        let Some(error) = error else { return true };
+        self.errors.push(error);
+        self.give_up(mark);
+        false
     }
 
     /// Finishes a construct that only some threads enter, unless it lies in a larger one.
@@ -178,12 +221,15 @@ impl Walker<'_, '_> {
     /// The same for a branch, whose condition all threads evaluate. Its events start at `start`, and
     /// those of the arms at `arms`.
     fn close_branch(&mut self, expr: &mut Expr, start: usize, arms: usize) {
+        let mut events = self.events[start..arms].iter();
         let condition = match expr {
-            Expr::If(branch) if !binds(&branch.cond) => Some(&mut branch.cond),
-            Expr::Match(branch) => Some(&mut branch.expr),
+            Expr::If(branch) if start < arms && !binds(&branch.cond) => Some(&mut branch.cond),
+            Expr::Match(branch) if events.any(|event| !matches!(event, Event::Barrier)) => {
+                Some(&mut branch.expr)
+            }
             _ => None,
         };
-        let Some(condition) = condition.filter(|_| start < arms) else {
+        let Some(condition) = condition else {
             return self.close_divergent(expr, start);
         };
         // The condition touches shared memory too, so a barrier may have to go between it and the arms.
@@ -199,7 +245,8 @@ impl Walker<'_, '_> {
             let Expr::Let(test) = condition else {
                 return (self.expr(condition), Guard::default());
             };
-            let form = self.expr(&mut test.expr);
+            let form = self.apart(|walker| walker.expr(&mut test.expr));
+            self.lend(&test.pat, &test.expr);
             self.bind(&test.pat, &form);
             return (form, Guard::default());
         };
@@ -262,9 +309,10 @@ impl Walker<'_, '_> {
                 self.derived([&test, &then].into_iter().chain(&otherwise))
             }
             Expr::Match(branch) => {
-                let mut forms = vec![self.expr(&mut branch.expr)];
+                let mut forms = vec![self.apart(|walker| walker.expr(&mut branch.expr))];
                 let (arms, mut test) = (self.events.len(), forms[0].clone());
                 for arm in &mut branch.arms {
+                    self.lend(&arm.pat, &branch.expr);
                     let form = self.scoped(|walker| {
                         walker.bind(&arm.pat, &forms[0]);
                         if let Some((_, guard)) = &mut arm.guard {
@@ -297,18 +345,24 @@ impl Walker<'_, '_> {
             Expr::Continue(syn::ExprContinue { label, .. }) => self
                 .jump(|target| label.as_ref().map_or(!target.is_block, |_| target.label == *label)),
             Expr::Return(syn::ExprReturn { expr: value, .. }) => {
-                value.iter_mut().for_each(|value| drop(self.kept(value)));
-                self.jump(|target| target.is_closure)
+                let form = value.as_mut().map_or(Form::Uniform, |value| self.kept(value));
+                self.leave(form)
             }
             Expr::Try(attempt) => {
                 let form = self.expr(&mut attempt.expr);
-                self.under(&form, Guard::default(), |walker| {
-                    walker.jump(|target| target.is_closure)
-                });
+                self.under(&form, Guard::default(), |walker| walker.leave(form.clone()));
                 self.derived([&form])
             }
             _ => return None,
         })
+    }
+
+    /// Leaves the closure or the function, with a result of `form`.
+    pub fn leave(&mut self, form: Form) -> Form {
+        if !self.loops.iter().any(|outer| outer.is_closure) {
+            self.returned.push(form);
+        }
+        self.jump(|target| target.is_closure)
     }
 
     fn jump(&mut self, is_target: impl Fn(&Loop) -> bool) -> Form {

@@ -21,7 +21,7 @@ impl Walker<'_, '_> {
         let Expr::Index(element) = target else { return None };
         let (buffer, span) = (self.buffer(&element.expr)?, element.span());
         let update = update.map(|(operator, value)| {
-            self.expr(value);
+            self.apart(|walker| walker.expr(value));
             (operator, value.clone())
         });
         let parts: Vec<(Option<usize>, Form)> = match &mut *element.index {
@@ -45,6 +45,7 @@ impl Walker<'_, '_> {
                 .find_map(|(axis, form)| Some((*axis, form.sum()?.ownership(self.threads)?))),
             guard: self.guard.clone(),
             depth: self.loops.len(),
+            anchor: None,
             span,
         };
 

@@ -1,12 +1,13 @@
 //! Works out the form of an expression.
 
+use super::access::Guard;
 use super::element::is_compound;
 use super::form::{Form, Sum, Symbol, hash};
 use super::walk::{Binding, Event, Walker};
 use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{BinOp, Expr, Item};
+use syn::{BinOp, Expr, Item, parse_quote};
 
 impl Walker<'_, '_> {
     /// Rewrites an expression, and gives its form.
@@ -30,7 +31,8 @@ impl Walker<'_, '_> {
             }
             Expr::Binary(binary) => self.binary(binary),
             Expr::Assign(assign) => {
-                let (value, target) = (self.expr(&mut assign.right), self.expr(&mut assign.left));
+                let value = self.apart(|walker| walker.expr(&mut assign.right));
+                let target = self.expr(&mut assign.left);
                 let form = self.derived([&value, &target]);
                 self.assign(&assign.left, &form);
                 form
@@ -42,7 +44,31 @@ impl Walker<'_, '_> {
                 Form::Varying
             }
             Expr::Call(_) | Expr::MethodCall(_) => self.any_call(expr),
-            Expr::Macro(call) => self.opaque(call.mac.tokens.clone()),
+            Expr::Macro(call) => {
+                let (form, check) = self.macro_call(&call.mac, false);
+                if let Some(check) = check {
+                    // Not a block, which would end the lives of the macro's temporaries.
+                    *expr = parse_quote!(({ #check }, #expr).1);
+                }
+                form
+            }
+            Expr::Async(later) => {
+                let mark = self.events.len();
+                self.under(&Form::Varying, Guard::default(), |walker| {
+                    walker.block(&mut later.block)
+                });
+                if self
+                    .events
+                    .drain(mark..)
+                    .any(|event| matches!(event, Event::Access(_) | Event::Collective(_)))
+                {
+                    self.refuse(
+                        later.async_token.span,
+                        "an `async` block cannot touch shared memory",
+                    );
+                }
+                Form::Varying
+            }
             // These only put their operands together, or take them apart.
             Expr::Array(_)
             | Expr::Field(_)
@@ -80,12 +106,15 @@ impl Walker<'_, '_> {
         let items = &self.context.module.items;
         match path.path.get_ident().and_then(|name| self.variable(name)) {
             Some(Binding::Value(form)) => form,
-            Some(Binding::Mutable(number)) if self.findings.varying.contains(&number) => {
+            Some(Binding::Mutable(number) | Binding::Partial(number))
+                if self.findings.varying.contains(&number) =>
+            {
                 Form::Varying
             }
             Some(Binding::Mutable(number)) => {
                 Symbol::Changing(hash((self.seed, number, self.version))).into()
             }
+            Some(Binding::Partial(_)) => Form::Partial,
             Some(Binding::Input) => self.derived([]),
             Some(Binding::Buffer(_)) => {
                 self.events.push(Event::Collective(path.span()));
@@ -93,10 +122,17 @@ impl Walker<'_, '_> {
             }
             None if text == "self" => Form::Varying,
             None if text == self.threads_text => Symbol::Threads.into(),
-            None if self.context.summaries.contains_key(&text) => {
-                self.escapes(&text);
+            None if path.path.segments.last().is_some_and(|last| {
+                self.context.summaries.contains_key(&last.ident.to_string())
+            }) =>
+            {
+                path.path
+                    .segments
+                    .iter()
+                    .for_each(|last| self.context.escapes(&last.ident.to_string()));
                 Form::Varying
             }
+            None if self.maybe_variables.contains(&text) => Form::Varying,
             // In a helper, a generic parameter may be another constant at each call.
             None if self.runs_once
                 || items.iter().any(

@@ -48,6 +48,8 @@ pub enum Form {
     Sum(Sum),
     /// Some value that all threads agree on, from another function.
     Uniform,
+    /// A reduction between two stages, whose operator and `init` all threads agree on.
+    Partial,
     Varying,
 }
 
@@ -71,7 +73,7 @@ impl Form {
                 .keys()
                 .any(|symbol| matches!(symbol, Symbol::Thread(_) | Symbol::Stride(_))),
             Form::Pending | Form::Uniform => true,
-            Form::Varying => false,
+            Form::Partial | Form::Varying => false,
         }
     }
 

@@ -1,13 +1,12 @@
 //! Loops and closures: code that runs any number of times.
 
-use super::access::{Guard, never_clash};
+use super::access::{Guard, Withdraw, never_clash};
 use super::calls::callee;
 use super::form::{Form, Symbol};
+use super::scope::RUNS_LATER;
 use super::walk::{Event, Loop, Walker};
-use syn::{Error, Expr};
-
-const RUNS_LATER: &str = "a closure that touches shared memory must run where it is written, so that its barrier can be \
-    placed\nmake it a function of this module, or use a `for` loop";
+use syn::visit_mut::VisitMut;
+use syn::{Expr, parse_quote};
 
 /// Iterator adaptors that keep a closure for later.
 const LAZY: &[&str] = &[
@@ -55,6 +54,9 @@ fn kept_closures(expr: &Expr) -> Vec<&Expr> {
     match bare(expr) {
         Expr::Closure(_) => vec![expr],
         Expr::Reference(inner) => kept_closures(&inner.expr),
+        Expr::Call(call) if callee(call).is_some_and(|name| name.ident == "Some") => {
+            call.args.iter().flat_map(kept_closures).collect()
+        }
         Expr::MethodCall(call)
             if LAZY.contains(&&*call.method.to_string()) && is_iterator(expr) =>
         {
@@ -68,16 +70,14 @@ impl Walker<'_, '_> {
     /// Walks a value that outlives its expression.
     pub fn kept(&mut self, expr: &mut Expr) -> Form {
         for closure in kept_closures(expr) {
-            // A trial walk of a copy, which leaves no events behind.
-            let (mark, errors, waiting) =
-                (self.events.len(), self.errors.len(), self.in_closures.len());
-            self.expr(&mut closure.clone());
-            self.errors.truncate(errors);
-            self.errors.extend(
-                self.accesses(mark).first().map(|access| Error::new(access.span, RUNS_LATER)),
-            );
-            self.events.truncate(mark);
-            self.in_closures.truncate(waiting);
+            let (mark, mut first) = (self.events.len(), None);
+            self.trial(|walker| {
+                walker.expr(&mut closure.clone());
+                first = walker.accesses(mark).first().map(|access| access.span);
+                None::<()>
+            });
+            // The borrow checker refuses every closure that outlives its scope. This only says it better.
+            first.into_iter().for_each(|span| self.refuse(span, RUNS_LATER));
         }
         self.expr(expr)
     }
@@ -108,9 +108,18 @@ impl Walker<'_, '_> {
 
     /// What a `for` loop gives its pattern, and whether all threads go round alike.
     fn iterated(&mut self, iterator: &mut Expr) -> (Form, Form) {
-        let form = self.kept(iterator);
+        // A loop over a closure's results is that closure's scope.
+        let (mark, form) = (self.events.len(), self.handing_on(|walker| walker.kept(iterator)));
+        if form.is_uniform() {
+            self.close_call(iterator, mark);
+        }
         let item = match bare(iterator) {
-            Expr::Call(call) if callee(call).is_some_and(|name| name.ident == "block_stride") => {
+            Expr::Call(call)
+                if callee(call).is_some_and(|name| {
+                    name.ident == "block_stride"
+                        && !self.context.names.free.contains("block_stride")
+                }) =>
+            {
                 let [thread, stride] =
                     [Symbol::Thread(0), Symbol::Stride(self.unknown())].map(Form::from);
                 thread
@@ -140,6 +149,7 @@ impl Walker<'_, '_> {
     /// thread, unless it is the body of a static loop with this `index`.
     pub fn repeat(&mut self, expr: &mut Expr, index: Option<Form>) -> Form {
         let (id, start) = (self.place(), self.events.len());
+        let (is_closure, is_static) = (matches!(expr, Expr::Closure(_)), index.is_some());
         let (item, mut pace) = match expr {
             Expr::ForLoop(each) => self.iterated(&mut each.expr),
             Expr::Closure(_) => {
@@ -162,7 +172,8 @@ impl Walker<'_, '_> {
         let target = Loop {
             id,
             label,
-            is_closure: matches!(expr, Expr::Closure(_)),
+            is_closure,
+            may_run_later: is_closure && !is_static,
             is_block: matches!(expr, Expr::Block(_)),
         };
 
@@ -181,14 +192,24 @@ impl Walker<'_, '_> {
         let only_accesses = inner.iter().all(|event| matches!(event, Event::Access(_)));
         self.events.append(&mut inner);
 
-        if !pace.is_uniform() {
-            if matches!(expr, Expr::Closure(_)) {
-                self.in_closures.extend(self.accesses(start));
-            }
-            self.close_divergent(expr, start);
-        } else if self.divergent.is_none() && only_accesses && never_clash(&self.accesses(start)) {
+        let is_outermost = self.divergent.is_none();
+        let moves_out = if pace.is_uniform() {
             // One barrier before the loop serves, where one inside would have to be skipped at run time.
+            is_outermost && only_accesses && never_clash(&self.accesses(start))
+        } else {
+            is_outermost && self.check_divergent(start)
+        };
+        if is_closure && (moves_out || !is_static) {
+            self.defer(expr, id, start, is_static);
+        }
+        let accesses = self.accesses(start);
+        if moves_out && !is_closure {
             self.hoist(expr, start);
+        } else if moves_out && !accesses.is_empty() {
+            // Its scope is the call that it is written in.
+            Withdraw.visit_expr_mut(expr);
+            let announcement = self.announce(&accesses);
+            *expr = parse_quote!({ #announcement #expr });
         }
         Form::Varying
     }

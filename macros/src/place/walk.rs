@@ -1,20 +1,25 @@
 //! The walk of one function: its variables, and what its code has done so far.
 
-use super::access::{self, Access, Buffer, Guard};
+use super::access::{Access, Buffer, Guard, Withdraw};
 use super::form::{Form, Symbol, hash};
+use super::functions::{Function, Placed};
+use super::macros::Definition;
 use super::summary::{Context, Summary};
-use crate::parse::{Kernel, Role, role};
+use crate::parse::{Role, role};
 use proc_macro2::Span;
 use quote::ToTokens;
 use std::collections::BTreeSet;
 use syn::visit::Visit;
-use syn::{Block, Error, Expr, FnArg, Ident, Pat, Signature};
+use syn::visit_mut::VisitMut;
+use syn::{Error, Expr, FnArg, Ident, Pat, Signature, Stmt};
 
 #[derive(Clone)]
 pub enum Binding {
     Value(Form),
     /// A `mut` variable that is uniform unless `Findings::varying` has its number.
     Mutable(u64),
+    /// The same for one that holds a `Form::Partial`.
+    Partial(u64),
     /// A read-only view that all threads agree on. So they do on its element at a uniform place.
     Input,
     Buffer(Buffer),
@@ -26,7 +31,7 @@ pub enum Event {
     Access(Access),
     /// Any other use of a buffer, which may place a barrier of its own.
     Collective(Span),
-    /// An explicit barrier.
+    /// An explicit barrier, or a reduction.
     Barrier,
     /// Leaves the loop or closure at this place of `Walker::loops`, or with `None` the function.
     Jump(Option<usize>),
@@ -48,19 +53,31 @@ pub struct Loop {
     /// A closure catches `return`; a labelled block catches only its label.
     pub is_closure: bool,
     pub is_block: bool,
+    /// Any closure but the body of a static loop.
+    pub may_run_later: bool,
 }
 
 pub struct Walker<'a, 'm> {
     pub context: &'a mut Context<'m>,
+    pub function: &'a Function,
     /// Set for a kernel that no function calls: its body runs once.
     pub runs_once: bool,
     /// The kernel's `threads`, as text and, if it is a literal, as a number.
     pub threads_text: String,
     pub threads: Option<i64>,
-    scope: Vec<(Ident, Binding)>,
+    pub scope: Vec<(Ident, Binding)>,
+    pub macros: Vec<Definition>,
+    /// Names that a macro may have declared.
+    pub maybe_variables: BTreeSet<String>,
     pub events: Vec<Event>,
-    /// The accesses of closures, which any call around them may run at any point.
-    pub in_closures: Vec<Access>,
+    /// The forms of the function's early results.
+    pub returned: Vec<Form>,
+    /// Whether a closure written here goes to a call, which is then its scope.
+    pub in_call: bool,
+    /// Declares the anchors of the closures whose scope is a call.
+    pub anchors: Vec<Stmt>,
+    /// How deep the walk is in code that it only reads, and cannot rewrite.
+    pub in_copy: usize,
     pub loops: Vec<Loop>,
     /// Where only some threads may be: how many loops there were when that began.
     pub divergent: Option<usize>,
@@ -78,15 +95,11 @@ pub struct Walker<'a, 'm> {
 }
 
 impl<'a, 'm> Walker<'a, 'm> {
-    /// Rewrites `body`, and gives its errors. `name` is set for a function at the module's top level.
-    pub fn function(
-        context: &'a mut Context<'m>,
-        name: Option<&String>,
-        kernel: Option<&Kernel>,
-        signature: &Signature,
-        body: &mut Block,
-    ) -> Vec<Error> {
-        let summary = name.map(|name| context.summaries[name].clone()).unwrap_or_default();
+    pub fn function(context: &'a mut Context<'m>, function: &'a Function) -> Placed {
+        let Function { number, signature, body, position } = function;
+        let name = position.is_free.then(|| signature.ident.to_string());
+        let summary = name.as_ref().map(|name| context.summaries[name].clone()).unwrap_or_default();
+        let kernel = context.kernel(function);
         let runs_once = kernel.is_some() && !summary.is_called;
         let threads_text = kernel
             .filter(|_| runs_once)
@@ -99,12 +112,18 @@ impl<'a, 'm> Walker<'a, 'm> {
         loop {
             let mut walker = Walker {
                 context: &mut *context,
+                function,
                 runs_once,
                 threads: threads_text.parse().ok().filter(|&threads| threads > 0),
                 threads_text: threads_text.clone(),
                 scope: Vec::new(),
+                macros: Vec::new(),
+                maybe_variables: BTreeSet::new(),
                 events: Vec::new(),
-                in_closures: Vec::new(),
+                returned: Vec::new(),
+                in_call: false,
+                anchors: Vec::new(),
+                in_copy: 0,
                 loops: Vec::new(),
                 divergent: None,
                 guard: Guard::default(),
@@ -116,16 +135,16 @@ impl<'a, 'm> Walker<'a, 'm> {
                 places: signature.inputs.len() as u64,
                 unknowns: 0,
             };
+            walker.hide_helpers(&position.neighbours);
             walker.parameters(signature, &summary, kernel.is_some());
-            let mut rewritten = body.clone();
-            let result = walker.body(&mut rewritten, !summary.is_called_divergently);
+            let mut body = body.clone();
+            let result = walker.body(&mut body);
             if walker.findings != findings {
                 findings = walker.findings;
                 continue;
             }
-            *body = rewritten;
-            let accesses = walker.accesses(0);
-            if let Some(summary) = name.and_then(|name| walker.context.summaries.get_mut(name)) {
+            let (accesses, mut twin) = (walker.accesses(0), None);
+            if let Some(summary) = name.and_then(|name| walker.context.summaries.get_mut(&name)) {
                 summary.result.cover(&result);
                 // With an error the accesses no longer matter, and recursion could grow them for ever.
                 if summary.is_called_divergently && walker.errors.is_empty() {
@@ -134,9 +153,20 @@ impl<'a, 'm> Walker<'a, 'm> {
                             summary.accesses.push(access);
                         }
                     }
+                    let announced =
+                        if summary.has_twin() { twin.insert(body.clone()) } else { &mut body };
+                    Withdraw.visit_block_mut(announced);
                 }
             }
-            return walker.errors;
+            return Placed { number: *number, body, twin, errors: walker.errors };
+        }
+    }
+
+    /// Notes inner functions. One with the name of a helper is not that helper.
+    pub fn hide_helpers(&mut self, inner: &[Ident]) {
+        for name in inner.iter().filter(|name| self.context.names.free.contains(&name.to_string()))
+        {
+            self.scope.push((name.clone(), Binding::Value(Form::Varying)));
         }
     }
 
@@ -156,6 +186,7 @@ impl<'a, 'm> Walker<'a, 'm> {
                 (Role::Input, Pat::Ident(name))
                     if form.is_uniform() && name.mutability.is_none() =>
                 {
+                    self.place();
                     self.scope.push((name.ident.clone(), Binding::Input))
                 }
                 (_, pattern) => self.bind(pattern, &form),
@@ -166,6 +197,43 @@ impl<'a, 'm> Walker<'a, 'm> {
     pub fn place(&mut self) -> u64 {
         self.places += 1;
         self.places
+    }
+
+    /// Notes a doubt at this place, and says whether to assume the best and write the check for it.
+    pub fn assumes(&mut self) -> bool {
+        let doubt = (self.function.number, self.place());
+        self.in_copy == 0 && {
+            self.context.doubts.insert(doubt);
+            self.context.assumed.contains(&doubt)
+        }
+    }
+
+    /// Reports an error, unless the walk has reported the same.
+    pub fn refuse(&mut self, span: Span, message: &str) {
+        let place = |span: Span| format!("{span:?}");
+        let is_same =
+            |error: &Error| place(error.span()) == place(span) && error.to_string() == message;
+        if !self.errors.iter().any(is_same) {
+            self.errors.push(Error::new(span, message));
+        }
+    }
+
+    /// Walks a copy of some code, to see what it does. Unless `walk` gives a result, it leaves no trace.
+    pub fn trial<R>(&mut self, walk: impl FnOnce(&mut Self) -> Option<R>) -> Option<R> {
+        let counts =
+            (self.events.len(), self.errors.len(), self.returned.len(), self.anchors.len());
+        let state = (self.findings.clone(), self.places, self.version);
+        self.in_copy += 1;
+        let result = self.scoped(walk);
+        self.in_copy -= 1;
+        if result.is_none() {
+            self.events.truncate(counts.0);
+            self.errors.truncate(counts.1);
+            self.returned.truncate(counts.2);
+            self.anchors.truncate(counts.3);
+            (self.findings, self.places, self.version) = state;
+        }
+        result
     }
 
     pub fn unknown(&mut self) -> u64 {
@@ -182,7 +250,7 @@ impl<'a, 'm> Walker<'a, 'm> {
             Form::Varying
         } else if parts.contains(&&Form::Pending) {
             Form::Pending
-        } else if unsteady || self.divergent.is_some_and(|loops| self.loops.len() > loops) {
+        } else if unsteady || self.is_at_own_pace() {
             Symbol::Drifting(id).into()
         } else if self.runs_once && self.loops.is_empty() {
             Symbol::Fixed(id).into()
@@ -191,10 +259,16 @@ impl<'a, 'm> Walker<'a, 'm> {
         }
     }
 
+    /// Whether this is in a loop that threads run at their own pace.
+    fn is_at_own_pace(&self) -> bool {
+        self.divergent.is_some_and(|loops| self.loops.len() > loops)
+    }
+
     pub fn scoped<R>(&mut self, walk: impl FnOnce(&mut Self) -> R) -> R {
-        let outer = self.scope.len();
+        let (variables, macros) = (self.scope.len(), self.macros.len());
         let result = walk(self);
-        self.scope.truncate(outer);
+        self.scope.truncate(variables);
+        self.macros.truncate(macros);
         result
     }
 
@@ -215,6 +289,15 @@ impl<'a, 'm> Walker<'a, 'm> {
         self.scope.iter().rfind(|(bound, _)| bound == name).map(|(_, binding)| binding.clone())
     }
 
+    /// Whether a word is no variable, or one that all threads agree on for good.
+    pub fn is_uniform_name(&self, word: &Ident) -> bool {
+        match self.variable(word) {
+            Some(Binding::Value(form)) => form.is_uniform(),
+            Some(_) => false,
+            None => word != "self" && !self.maybe_variables.contains(&word.to_string()),
+        }
+    }
+
     pub fn buffer(&self, expr: &Expr) -> Option<Buffer> {
         if let Some(Binding::Buffer(buffer)) = self.lookup(expr) { Some(buffer) } else { None }
     }
@@ -226,30 +309,31 @@ impl<'a, 'm> Walker<'a, 'm> {
 
     /// Binds the names of a pattern that matches a value of `form`.
     pub fn bind(&mut self, pattern: &Pat, form: &Form) {
-        struct Names(Vec<syn::PatIdent>);
-        impl Visit<'_> for Names {
-            fn visit_pat_ident(&mut self, name: &syn::PatIdent) {
-                self.0.push(name.clone());
-                syn::visit::visit_pat_ident(self, name);
-            }
-        }
-        let mut names = Names(Vec::new());
-        names.visit_pat(pattern);
         let is_whole = matches!(
             if let Pat::Type(typed) = pattern { &typed.pat } else { pattern },
             Pat::Ident(_)
         );
-        for name in names.0 {
+        for name in names(pattern) {
             let number = self.place();
             let binding = match (name.mutability, form) {
+                (Some(_), Form::Partial) if is_whole => Binding::Partial(number),
                 _ if !form.is_uniform() && name.mutability.is_some() => {
                     Binding::Value(Form::Varying)
                 }
+                // Threads may be in different rounds of this loop, each with its own value.
+                (Some(_), _) if self.is_at_own_pace() => Binding::Value(Form::Varying),
                 (Some(_), _) => Binding::Mutable(number),
-                (None, Form::Sum(_)) if is_whole => Binding::Value(form.clone()),
+                (None, Form::Sum(_) | Form::Partial) if is_whole => Binding::Value(form.clone()),
                 (None, _) => Binding::Value(self.derived([form])),
             };
             self.scope.push((name.ident, binding));
+        }
+    }
+
+    /// Notes that a `ref mut` in `pattern` lets anything be written to `matched`.
+    pub fn lend(&mut self, pattern: &Pat, matched: &Expr) {
+        if names(pattern).iter().any(|name| name.by_ref.is_some() && name.mutability.is_some()) {
+            self.assign(matched, &Form::Varying);
         }
     }
 
@@ -257,6 +341,8 @@ impl<'a, 'm> Walker<'a, 'm> {
     pub fn assign(&mut self, target: &Expr, form: &Form) {
         match target {
             Expr::Field(syn::ExprField { base: inner, .. })
+            | Expr::Paren(syn::ExprParen { expr: inner, .. })
+            | Expr::Group(syn::ExprGroup { expr: inner, .. })
             | Expr::Index(syn::ExprIndex { expr: inner, .. }) => self.assign(inner, form),
             Expr::Tuple(syn::ExprTuple { elems, .. })
             | Expr::Array(syn::ExprArray { elems, .. })
@@ -266,14 +352,15 @@ impl<'a, 'm> Walker<'a, 'm> {
             Expr::Struct(whole) => {
                 whole.fields.iter().for_each(|field| self.assign(&field.expr, form))
             }
-            _ => {
-                if let Some(Binding::Mutable(number)) = self.lookup(target) {
-                    if !form.is_uniform() || self.divergent.is_some() {
-                        self.findings.varying.insert(number);
-                    }
-                    self.version += u64::from(!self.findings.varying.contains(&number));
+            _ => match self.lookup(target) {
+                Some(Binding::Mutable(number)) if form.is_uniform() && self.divergent.is_none() => {
+                    self.version += u64::from(!self.findings.varying.contains(&number))
                 }
-            }
+                Some(Binding::Mutable(number) | Binding::Partial(number)) => {
+                    self.findings.varying.insert(number);
+                }
+                _ => {}
+            },
         }
     }
 
@@ -286,8 +373,33 @@ impl<'a, 'm> Walker<'a, 'm> {
             )
             .collect()
     }
+}
 
-    pub fn announce(&self, accesses: &[Access]) -> syn::Stmt {
-        access::announce(accesses, &self.context.module.tilefold)
+/// The variables that a pattern binds.
+pub fn names(pattern: &Pat) -> Vec<syn::PatIdent> {
+    struct Names(Vec<syn::PatIdent>);
+    impl Visit<'_> for Names {
+        fn visit_pat_ident(&mut self, name: &syn::PatIdent) {
+            self.0.push(name.clone());
+            syn::visit::visit_pat_ident(self, name);
+        }
+
+        fn visit_macro(&mut self, call: &syn::Macro) {
+            // Any word that it is given may become a variable.
+            let variable = |word| syn::parse2(Ident::into_token_stream(word)).ok();
+            let variables =
+                super::names::words(call.tokens.clone()).into_iter().filter_map(variable);
+            let (by_ref, mutability) = (None, None);
+            self.0.extend(variables.map(|ident| syn::PatIdent {
+                attrs: Vec::new(),
+                by_ref,
+                mutability,
+                ident,
+                subpat: None,
+            }));
+        }
     }
+    let mut names = Names(Vec::new());
+    names.visit_pat(pattern);
+    names.0
 }
