@@ -309,33 +309,34 @@ pub mod gpu {
 
 pub struct Case {
     pub name: &'static str,
-    launch: fn(&Device, &Buffer<u32>, &mut Buffer<u32>) -> Outcome,
+    pub launch: fn(&Device, &Buffer<u32>, &mut Buffer<u32>) -> Outcome,
     /// Barriers that a block passes, and barriers in the emitted code.
-    passed: u64,
+    pub passed: u64,
     #[cfg_attr(not(all(feature = "nvptx", feature = "amdgpu")), allow(dead_code))]
     pub emitted: Option<usize>,
-    expected: fn(u32) -> u32,
+    pub expected: fn(u32) -> u32,
 }
 
 /// Element `i` of the input. The first is also the trip count of the loops.
-fn x(i: u32) -> u32 {
+pub fn x(i: u32) -> u32 {
     i + 3
 }
 
 macro_rules! cases {
     ($($name:ident: $passed:literal, $emitted:expr, $expected:expr;)*) => {
-        pub const CASES: &[Case] = &[$(Case {
+        &[$(Case {
             name: stringify!($name),
             launch: |device, x, y| gpu::$name::launch(device, 1, x, y),
             passed: $passed,
             emitted: $emitted,
             expected: $expected,
-        }),*];
+        }),*]
     };
 }
+pub(crate) use cases;
 
 // Where LLVM may unroll a loop that holds barriers, their number in the code is its own affair.
-cases! {
+pub const CASES: &[Case] = cases! {
     exchange: 1, Some(1), |t| x(255 - t);
     two_loops: 1, Some(1), |t| 3 * x(255 - t);
     broadcast_twice: 3, Some(3), |_| 1000 * x(1) + x(2);
@@ -360,7 +361,7 @@ cases! {
     a_closure_after_a_barrier: 2, Some(2), |t| x(t);
 
     closures_of_iterators: 1, Some(1), |t| 1 + x((t + 3).min(255));
-}
+};
 
 fn run(case: &Case, device: &Device) -> Outcome<Vec<u32>> {
     let x = device.upload(&(0..1024).map(x).collect::<Vec<_>>())?;
@@ -369,7 +370,16 @@ fn run(case: &Case, device: &Device) -> Outcome<Vec<u32>> {
 
 #[test]
 fn each_kernel_is_right_with_the_expected_barriers() {
-    for case in CASES {
+    check(CASES);
+}
+
+#[test]
+fn each_barrier_is_needed() {
+    check_needed(CASES);
+}
+
+pub fn check(cases: &[Case]) {
+    for case in cases {
         for (device, got) in on_each(|device| run(case, device)) {
             assert_eq!(
                 got,
@@ -384,10 +394,9 @@ fn each_kernel_is_right_with_the_expected_barriers() {
     }
 }
 
-#[test]
-fn each_barrier_is_needed() {
+pub fn check_needed(cases: &[Case]) {
     for (case, target) in
-        CASES.iter().flat_map(|case| [Target::Sm90, Target::Gfx942].map(|target| (case, target)))
+        cases.iter().flat_map(|case| [Target::Sm90, Target::Gfx942].map(|target| (case, target)))
     {
         for barrier in 0..case.passed as usize {
             let outcome = run(case, &Simulator::new(target).skip_barrier(barrier).into());

@@ -9,6 +9,7 @@ mod clusters;
 mod distributions;
 #[cfg(all(feature = "nvptx", feature = "amdgpu"))]
 mod emitted;
+mod exits;
 mod launch;
 mod lowering;
 mod math;
@@ -28,3 +29,4 @@ mod support;
 mod tiles;
 mod traps;
 mod unaligned;
+mod uniform;

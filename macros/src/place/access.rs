@@ -178,6 +178,9 @@ pub fn record(accesses: &[Access]) -> TokenStream {
 pub struct Withdraw;
 
 impl VisitMut for Withdraw {
+    /// An inner function has its own.
+    fn visit_item_mut(&mut self, _: &mut syn::Item) {}
+
     fn visit_block_mut(&mut self, block: &mut syn::Block) {
         block.stmts.retain(|stmt| !matches!(stmt, Stmt::Local(syn::Local { pat: syn::Pat::Ident(name), .. }) if name.ident == MARKER));
         visit_mut::visit_block_mut(self, block);

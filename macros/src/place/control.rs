@@ -4,11 +4,12 @@ use super::access::{Guard, Withdraw, clash};
 use super::form::Form;
 use super::functions::declared_in;
 use super::loops::bare;
+use super::names::words;
 use super::walk::{Binding, Event, Loop, Walker, names};
 use crate::parse::{Role, role};
 use crate::validate::is_conditional;
 use proc_macro2::Span;
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::visit_mut::VisitMut;
 use syn::{BinOp, Block, Error, Expr, Ident, Item, Pat, Stmt, parse_quote};
 
@@ -84,6 +85,10 @@ impl Walker<'_, '_> {
                 return form;
             }
             Stmt::Item(Item::Macro(definition)) => self.define(definition),
+            // No walk sees a function that a macro declares.
+            Stmt::Item(item) if self.in_copy > 0 => words(item.to_token_stream())
+                .iter()
+                .for_each(|word| self.context.escapes(&word.to_string())),
             Stmt::Item(_) => {}
         }
         Form::Uniform
@@ -148,6 +153,10 @@ impl Walker<'_, '_> {
         }
         match (buffer, pattern) {
             (Some((bytes, layout)), Pat::Ident(name)) => {
+                if bytes == fresh {
+                    // No announcement can go before the name is there.
+                    self.events.push(Event::Collective(name.ident.span()));
+                }
                 self.bind_buffer(&name.ident, bytes, layout)
             }
             _ => self.bind(&local.pat, &form),

@@ -1,5 +1,6 @@
 //! Takes the functions out of a module, and puts them back with their barriers.
 
+use super::access::Withdraw;
 use super::names::Names;
 use quote::{ToTokens, format_ident};
 use syn::ext::IdentExt;
@@ -28,8 +29,7 @@ pub struct Position {
 pub struct Placed {
     pub number: usize,
     pub body: Block,
-    /// The body of its [`twin`], if it has one.
-    pub twin: Option<Block>,
+    pub has_twin: bool,
     pub errors: Vec<Error>,
 }
 
@@ -72,20 +72,20 @@ pub fn groups<'f>(functions: &'f [Function], names: &Names) -> Vec<Vec<&'f Funct
 pub fn replace(items: &mut Vec<Item>, placed: Vec<Placed>) {
     let (mut placed, mut twins) = (placed.into_iter(), Vec::new());
     for item in items.iter_mut() {
-        let mut own_twin = None;
+        let mut has_twin = false;
         each(std::slice::from_mut(item), &mut |_, body, _| {
             let function = placed.next().expect("placing keeps every function");
             *body = function.body;
-            own_twin = own_twin.take().or(function.twin);
+            has_twin |= function.has_twin;
         });
-        if let (Item::Fn(function), Some(body)) = (item, own_twin) {
-            // The original may now have no caller left.
+        if let (Item::Fn(function), true) = (item, has_twin) {
+            // Either may have no caller left.
             function.attrs.insert(0, parse_quote!(#[allow(dead_code)]));
-            let sig = Signature { ident: twin(&function.sig.ident), ..function.sig.clone() };
-            let mut attrs = function.attrs.clone();
-            attrs.push(parse_quote!(#[allow(non_snake_case)]));
-            let vis = syn::Visibility::Inherited;
-            twins.push(Item::Fn(ItemFn { attrs, vis, sig, block: Box::new(body) }));
+            let mut copy = ItemFn { vis: syn::Visibility::Inherited, ..function.clone() };
+            copy.sig.ident = twin(&copy.sig.ident);
+            copy.attrs.insert(0, parse_quote!(#[allow(non_snake_case)]));
+            Withdraw.visit_block_mut(&mut copy.block);
+            twins.push(Item::Fn(copy));
         }
     }
     items.append(&mut twins);

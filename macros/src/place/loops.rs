@@ -174,13 +174,21 @@ impl Walker<'_, '_> {
             label,
             is_closure,
             may_run_later: is_closure && !is_static,
+            moves: matches!(expr, Expr::Closure(closure) if closure.capture.is_some()),
             is_block: matches!(expr, Expr::Block(_)),
         };
 
         self.version += u64::from(self.divergent.is_none() && pace.is_uniform());
         self.under(&pace, Guard::default(), |walker| {
             walker.loops.push(target);
-            walker.scoped(|walker| walker.iteration(expr, &item));
+            let has_result = matches!(expr, Expr::Block(_)) || (is_closure && !is_static);
+            let mut walk =
+                |walker: &mut Self| walker.scoped(|walker| walker.iteration(expr, &item));
+            if has_result {
+                walk(walker)
+            } else {
+                walker.apart(walk)
+            }
             walker.loops.pop();
         });
 

@@ -84,25 +84,32 @@ impl Walker<'_, '_> {
     pub fn defer(&mut self, closure: &mut Expr, id: u64, mark: usize, runs_at_once: bool) {
         let Some(first) = self.accesses(mark).first().map(|access| access.span) else { return };
         let span = Span::mixed_site().located_at(first);
-        let tie = Ident::new("__tilefold_tie", span);
-        if let (Expr::Closure(closure), false) = (&mut *closure, runs_at_once) {
-            let body = &closure.body;
-            *closure.body = parse_quote!({ #tie.hold(); #body });
-        }
         // A closure may return one inside it, as for `flat_map`, so those share the outermost's anchor.
-        if self.loops.iter().any(|outer| outer.may_run_later) {
-            return;
-        }
+        let around: Vec<_> = self.loops.iter().filter(|outer| outer.may_run_later).collect();
+        let owner = around.first().map_or(id, |outermost| outermost.id);
         // The borrow checker's message shows this name.
-        let anchor = format_ident!("_closure_{id}_must_run_inside_its_call", span = span);
-        for event in &mut self.events[mark..] {
-            if let Event::Access(access) = event {
-                access.anchor.get_or_insert(anchor.clone());
+        let anchor = format_ident!("_closure_{owner}_must_run_inside_its_call", span = span);
+        if let (Expr::Closure(inner), false) = (&mut *closure, runs_at_once) {
+            // A `move` closure would copy the anchor, so it gets a reference, and so does all inside it.
+            let (tie, body) = (Ident::new("__tilefold_tie", span), &inner.body);
+            let held = if around.iter().any(|outer| outer.moves) {
+                quote!((*#tie))
+            } else {
+                quote!(#anchor)
+            };
+            if inner.capture.is_some() {
+                *inner.body = parse_quote!({ #tie.hold(); #body });
+                *closure = parse_quote!({ let #tie = &#held; #closure });
+            } else {
+                *inner.body = parse_quote!({ #held.hold(); #body });
             }
         }
-        if !runs_at_once {
-            let borrow = quote_spanned!(span=> &#anchor);
-            *closure = parse_quote!({ let #tie = #borrow; #closure });
+        if around.is_empty() {
+            for event in &mut self.events[mark..] {
+                if let Event::Access(access) = event {
+                    access.anchor.get_or_insert(anchor.clone());
+                }
+            }
         }
     }
 

@@ -55,6 +55,7 @@ pub struct Loop {
     pub is_block: bool,
     /// Any closure but the body of a static loop.
     pub may_run_later: bool,
+    pub moves: bool,
 }
 
 pub struct Walker<'a, 'm> {
@@ -143,7 +144,7 @@ impl<'a, 'm> Walker<'a, 'm> {
                 findings = walker.findings;
                 continue;
             }
-            let (accesses, mut twin) = (walker.accesses(0), None);
+            let (accesses, mut has_twin) = (walker.accesses(0), false);
             if let Some(summary) = name.and_then(|name| walker.context.summaries.get_mut(&name)) {
                 summary.result.cover(&result);
                 // With an error the accesses no longer matter, and recursion could grow them for ever.
@@ -153,12 +154,13 @@ impl<'a, 'm> Walker<'a, 'm> {
                             summary.accesses.push(access);
                         }
                     }
-                    let announced =
-                        if summary.has_twin() { twin.insert(body.clone()) } else { &mut body };
-                    Withdraw.visit_block_mut(announced);
+                    has_twin = summary.has_twin();
+                    if !has_twin {
+                        Withdraw.visit_block_mut(&mut body);
+                    }
                 }
             }
-            return Placed { number: *number, body, twin, errors: walker.errors };
+            return Placed { number: *number, body, has_twin, errors: walker.errors };
         }
     }
 
