@@ -179,7 +179,7 @@ impl Walker<'_, '_> {
     fn check_stays(&self, call: &Macro, variables: &[Ident]) -> TokenStream {
         let tilefold = &self.context.module.tilefold;
         let must_stay = quote!(#tilefold::__private::MacroMustNotReturn);
-        let outer = Ident::new("macro_must_not_declare", Span::mixed_site());
+        let outer = Ident::new("__tilefold_outer", Span::mixed_site());
         let is_relied_on = |name: &&Ident| match self.variable(name) {
             Some(Binding::Value(form)) => form != Form::Varying,
             known => matches!(known, Some(Binding::Buffer(_) | Binding::Input)),

@@ -10,7 +10,7 @@
 
 use super::access::{Access, Withdraw, announce, marked, record};
 use super::walk::{Binding, Event, Walker};
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{format_ident, quote, quote_spanned};
 use syn::visit_mut::VisitMut;
 use syn::{Expr, Ident, Stmt, parse_quote};
@@ -83,11 +83,11 @@ impl Walker<'_, '_> {
     /// `runs_at_once`, this ties it to its anchor.
     pub fn defer(&mut self, closure: &mut Expr, id: u64, mark: usize, runs_at_once: bool) {
         let Some(first) = self.accesses(mark).first().map(|access| access.span) else { return };
-        let span = Span::mixed_site().located_at(first);
+        // With the hygiene of a macro's own variable, the borrow checker would not name the anchor.
+        let span = self.function.signature.ident.span().located_at(first);
         // A closure may return one inside it, as for `flat_map`, so those share the outermost's anchor.
         let around: Vec<_> = self.loops.iter().filter(|outer| outer.may_run_later).collect();
         let owner = around.first().map_or(id, |outermost| outermost.id);
-        // The borrow checker's message shows this name.
         let anchor = format_ident!("_closure_{owner}_must_run_inside_its_call", span = span);
         if let (Expr::Closure(inner), false) = (&mut *closure, runs_at_once) {
             // A `move` closure would copy the anchor, so it gets a reference, and so does all inside it.
@@ -151,9 +151,10 @@ impl Walker<'_, '_> {
             return self.give_up(mark);
         }
         for anchor in self.weigh_anchors(mark) {
+            let mutable = quote_spanned!(anchor.span()=> mut);
             let end = quote_spanned!(anchor.span()=> &mut #anchor);
             *call = parse_quote!(#tilefold::__private::Anchor::weigh(#call, #end));
-            self.anchors.push(parse_quote!(let mut #anchor = #tilefold::__private::Anchor;));
+            self.anchors.push(parse_quote!(let #mutable #anchor = #tilefold::__private::Anchor;));
         }
     }
 

@@ -5,16 +5,18 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Words of the errors by which the compiler refuses what the pass has left to it.
-const CHECKS: &[&str] = &[
-    "_must_run_inside_its_call",
-    "MacroMustNotReturn",
-    "macro_must_not_declare",
-    // A macro's `return;`, and its `break` or `continue`, in the closure of its check.
-    "error[E0069]",
-    "error[E0267]",
-    "error[E0767]",
-];
+/// Whether an error is one by which the compiler refuses what the pass has left to it.
+fn is_check(error: &str) -> bool {
+    let headline = error.lines().next().unwrap_or_default();
+    let names = |words: &str| headline.contains(words);
+    // A closure outlives its anchor.
+    names("_must_run_inside_its_call")
+        // In the closure of its check, a macro has a `return`, a `break` or a `continue`.
+        || ["[E0069]", "[E0267]", "[E0767]"].into_iter().any(names)
+        || error.contains("expected `MacroMustNotReturn`")
+        // Or it declares a variable.
+        || (names("[E0597]: `v") && error.contains("borrow later used here"))
+}
 
 pub enum Outcome {
     RefusedByCompiler,
@@ -72,9 +74,11 @@ impl Package {
             let (said, before) = (String::from_utf8_lossy(&output.stderr), kernels.len());
             let mut refused = BTreeMap::new();
             for (line, error) in errors(&said) {
-                let is_check = CHECKS.iter().any(|words| error.contains(words));
-                let outcome =
-                    if is_check { Outcome::RefusedByCompiler } else { Outcome::Failed(error) };
+                let outcome = if is_check(&error) {
+                    Outcome::RefusedByCompiler
+                } else {
+                    Outcome::Failed(error)
+                };
                 refused.entry(kernels[line - 1].0).or_insert(outcome);
             }
             kernels.retain(|(seed, _)| !refused.contains_key(seed));
