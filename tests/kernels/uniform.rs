@@ -66,6 +66,9 @@ mod gpu {
         if max.value() == 0 || block_reduce(&row, Min, &mut scratch).value() > 3 {
             return;
         }
+        if x.reduce_rows(0, Sum, &mut scratch).value() < 9 {
+            return;
+        }
         s[t] = max.value() + t as u32;
         y.set([t], s[255 - t]);
     }
@@ -74,7 +77,7 @@ mod gpu {
 const CASES: &[Case] = cases! {
     until_nothing_changes: 8, None, |t| x(if t % 64 < 32 { 223 } else { 255 });
     while_a_helper_says_so: 5, None, |t| x(t) / 4;
-    after_the_three_stages: 3, None, |t| x(1023) + 255 - t;
+    after_the_three_stages: 4, None, |t| x(1023) + 255 - t;
 };
 
 #[test]

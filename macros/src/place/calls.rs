@@ -251,12 +251,10 @@ impl Walker<'_, '_> {
         }
 
         let mut operands = vec![self.expr(&mut call.receiver)];
-        if method == "finish" && call.args.len() == 2 && !operands[0].is_uniform() {
-            if operands[0] != Form::Partial {
-                self.assign(&call.receiver, &Form::Varying);
-            }
-            return self.finish(expr, &operands[0]);
+        if let Some(form) = self.reducing_method(expr, &operands[0]) {
+            return form;
         }
+        let Expr::MethodCall(call) = expr else { unreachable!("it is still that method") };
         if let (Some(Expr::Closure(closure)), true) =
             (call.args.first(), method == "map" && operands[0].is_uniform())
             && let Some(mapped) = self.trial(|walker| walker.computed(closure))

@@ -64,11 +64,21 @@ impl Walker<'_, '_> {
         Some(self.result(expr, gives, is_agreed))
     }
 
-    /// Walks the arguments of `partial.finish(op, scratch)`.
-    pub fn finish(&mut self, expr: &mut Expr, partial: &Form) -> Form {
-        let Expr::MethodCall(call) = expr else { unreachable!("the caller matched a method") };
+    /// Walks the arguments of a method if it is `partial.finish(op, scratch)` or
+    /// `view.reduce_rows(top, op, scratch)`. Its receiver has been walked, and has the form `receiver`.
+    pub fn reducing_method(&mut self, expr: &mut Expr, receiver: &Form) -> Option<Form> {
+        let Expr::MethodCall(call) = expr else { return None };
+        let (op, is_init_agreed) = match (&*call.method.to_string(), call.args.len()) {
+            ("finish", 2) => (0, *receiver == Form::Partial),
+            ("reduce_rows", 3) => (1, true),
+            _ => return None,
+        };
+        if *receiver != Form::Partial {
+            // It may be the user's own method of that name.
+            self.assign(&call.receiver, &Form::Varying);
+        }
         let agreed: Vec<bool> = call.args.iter_mut().map(|each| self.agreed(each)).collect();
-        self.result(expr, Gives::Tile, agreed[0] && *partial == Form::Partial)
+        Some(self.result(expr, Gives::Tile, agreed[op] && is_init_agreed))
     }
 
     /// Walks an argument, and says whether it gives all threads the same operator or `init`.

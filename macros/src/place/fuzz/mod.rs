@@ -50,7 +50,7 @@ fn place(items: &str) -> Option<String> {
     let text = format!("mod fuzzed {{ type Words = Shared<u32, Length>; {items} }}");
     let shell = syn::parse_str(&text).unwrap_or_else(|error| panic!("{error}:\n{text}"));
     let mut errors = Vec::new();
-    let mut module = crate::parse::module(quote!(), shell, &mut errors);
+    let mut module = crate::parse::module(quote!(), shell, |_| {}, &mut errors);
     assert!(errors.is_empty(), "{errors:?}");
     module.tilefold = quote!(crate::library);
     super::barriers(&mut module, &mut errors);
