@@ -141,6 +141,17 @@ mod gpu {
     }
 
     #[kernel(threads = 256)]
+    #[deny(unused_braces)]
+    pub fn a_closure_s_result_borrows_a_temporary(x: In, y: Out, mut s: Slots) {
+        let t = thread_id();
+        s[t] = x.at([t]);
+        match [t, 255 - t].iter().max_by_key(|&&i| -> u32 { s[i] }) {
+            Some(&best) if best != t => y.set([t], s[best]),
+            _ => y.set([t], 1),
+        }
+    }
+
+    #[kernel(threads = 256)]
     pub fn a_closure_returns_a_closure(x: In, y: Out, mut s: Slots) {
         let t = thread_id();
         s[t] = x.at([t]);
@@ -160,6 +171,7 @@ const CASES: &[Case] = cases! {
     a_foreign_macro_stays: 1, None, |t| x(255 - t);
     a_helper_is_called_unseen: 1, None, |t| x(255 - t) + if t < 9 { x(0) } else { 0 };
     a_moving_closure_holds_another: 1, None, |_| (0..4).map(x).sum();
+    a_closure_s_result_borrows_a_temporary: 1, None, |t| if t < 128 { x(255 - t) } else { 1 };
     a_closure_returns_a_closure: 1, None, |t| [0, 1, 64, 65].map(|i| x((t + i) % 256)).iter().sum();
 };
 

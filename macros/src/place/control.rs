@@ -244,8 +244,14 @@ impl Walker<'_, '_> {
         // The condition touches shared memory too, so a barrier may have to go between it and the arms.
         let name = Ident::new("__tilefold_condition", Span::mixed_site());
         let value = std::mem::replace(&mut **condition, parse_quote!(#name));
+        let is_match = matches!(expr, Expr::Match(_));
         self.close_divergent(expr, arms);
-        *expr = parse_quote!({ let #name = #value; #expr });
+        *expr = if is_match {
+            // Its temporaries live through the arms.
+            parse_quote!(match #value { #name => #expr })
+        } else {
+            parse_quote!({ let #name = #value; #expr })
+        };
     }
 
     /// Walks a condition, binding its patterns, and works out which threads pass it.

@@ -18,6 +18,14 @@ use syn::{Expr, Ident, Stmt, parse_quote};
 pub const RUNS_LATER: &str = "a closure that touches shared memory must run where it is written, so that its barrier can be \
     placed\nmake it a function of this module, or use a `for` loop";
 
+/// Puts `first` before a closure's body. Around a block, more braces would get the user a warning.
+fn start_with(body: &mut Expr, first: Stmt) {
+    match body {
+        Expr::Block(syn::ExprBlock { label: None, block, .. }) => block.stmts.insert(0, first),
+        _ => *body = parse_quote!({ #first #body }),
+    }
+}
+
 impl Walker<'_, '_> {
     /// A statement that places a barrier if `accesses` need one first, and notes them.
     pub fn announce(&self, accesses: &[Access]) -> Stmt {
@@ -91,17 +99,17 @@ impl Walker<'_, '_> {
         let anchor = format_ident!("_closure_{owner}_must_run_inside_its_call", span = span);
         if let (Expr::Closure(inner), false) = (&mut *closure, runs_at_once) {
             // A `move` closure would copy the anchor, so it gets a reference, and so does all inside it.
-            let (tie, body) = (Ident::new("__tilefold_tie", span), &inner.body);
+            let tie = Ident::new("__tilefold_tie", span);
             let held = if around.iter().any(|outer| outer.moves) {
                 quote!((*#tie))
             } else {
                 quote!(#anchor)
             };
             if inner.capture.is_some() {
-                *inner.body = parse_quote!({ #tie.hold(); #body });
+                start_with(&mut inner.body, parse_quote!(#tie.hold();));
                 *closure = parse_quote!({ let #tie = &#held; #closure });
             } else {
-                *inner.body = parse_quote!({ #held.hold(); #body });
+                start_with(&mut inner.body, parse_quote!(#held.hold();));
             }
         }
         if around.is_empty() {
