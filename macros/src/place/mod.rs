@@ -13,7 +13,7 @@
 //! - What the pass cannot see, it takes at its worst, or has the compiler check: see `assume`.
 //!
 //! `walk` holds the state of one function's walk. `expression`, `element`, `calls`, `reductions`,
-//! `macros`, `control`, `loops` and `scope` each add the methods for one kind of syntax.
+//! `macros`, `statement`, `control`, `loops` and `scope` each add the methods for one kind of syntax.
 
 mod access;
 mod assume;
@@ -31,6 +31,7 @@ mod names;
 mod reductions;
 mod rules;
 mod scope;
+mod statement;
 mod summary;
 mod walk;
 
