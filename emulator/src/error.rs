@@ -61,6 +61,11 @@ pub enum Fault {
     /// An access to the shared memory of another block of the cluster, which may not have started or
     /// may have exited.
     AbsentBlock,
+    /// Two threads touch one byte of global memory, one of them writing, and nothing orders them. See
+    /// [`GlobalRaces`](crate::GlobalRaces).
+    GlobalRace,
+    /// A read of global memory that nothing wrote. Only tilefold's devices have such memory.
+    UnwrittenGlobal,
 }
 
 impl fmt::Display for Fault {
@@ -77,6 +82,8 @@ impl fmt::Display for Fault {
             Fault::StepLimit => "step limit exceeded",
             Fault::Trap => "trap",
             Fault::AbsentBlock => "access to the shared memory of a block that is not running",
+            Fault::GlobalRace => "race on global memory",
+            Fault::UnwrittenGlobal => "read of unwritten global memory",
         })
     }
 }

@@ -1,10 +1,11 @@
 //! An image, and its kernels once they are decoded.
 
-use crate::memory::{ARGUMENTS, Buffer, Region};
+use crate::memory::{ARGUMENTS, Buffer, Model, Region};
 use crate::profile::{Resources, Session};
 use crate::program::{Interface, Program};
-use crate::{Counts, Error, Launch, amd, machine, ptx};
+use crate::{Counts, Error, GlobalRaces, Launch, Report, amd, machine, ptx};
 use std::path::Path;
+use tilefold_races::Checker;
 
 /// The most threads in a block, on every GPU.
 const MAX_THREADS: usize = 1024;
@@ -80,7 +81,8 @@ impl Image {
                 Resources::of_metadata(object.target.clone(), object.kernels[name].0.registers())
             }
         };
-        Ok(Kernel { name: name.to_owned(), program, interface, resources })
+        let model = Model::new(&program, self.target());
+        Ok(Kernel { name: name.to_owned(), program, interface, resources, model })
     }
 }
 
@@ -90,6 +92,7 @@ pub struct Kernel {
     pub(crate) program: Program,
     pub(crate) interface: Interface,
     pub(crate) resources: Resources,
+    pub(crate) model: Model,
 }
 
 impl Kernel {
@@ -100,9 +103,55 @@ impl Kernel {
 
     /// Runs every block, on all cores. Of several faults it reports the one in the lowest block.
     pub fn run(&self, launch: &Launch<'_>) -> Result<Counts, Error> {
-        self.check(launch)
-            .map_err(|why| Error::Launch(format!("kernel `{}`: {why}", self.name)))?;
-        self.run_in(launch, None)
+        if launch.settings.global_races == GlobalRaces::Ignore {
+            self.admit(launch)?;
+            return self.run_in(launch, None);
+        }
+        let regions = launch.regions.iter().map(|region| tilefold_races::Region {
+            addresses: region.addresses.clone(),
+            writable: region.writable,
+            unwritten: None,
+        });
+        let mut checker = Checker::new(regions.collect(), usize::MAX);
+        let (counts, reports) = self.__run_checked(launch, &mut checker)?;
+        for (report, _) in reports {
+            let error = Error::Fault(Box::new(report));
+            if launch.settings.global_races == GlobalRaces::Fail {
+                return Err(error);
+            }
+            eprintln!("warning: {error}");
+        }
+        Ok(counts)
+    }
+
+    /// For tilefold's devices: runs with a new checker for the launch's regions, and gives its reports,
+    /// each with whether it is in doubt.
+    #[doc(hidden)]
+    pub fn __run_checked(
+        &self,
+        launch: &Launch<'_>,
+        checker: &mut Checker,
+    ) -> Result<(Counts, Vec<(Report, bool)>), Error> {
+        self.admit(launch)?;
+        machine::run_checked(self, launch, &self.regions(launch)?, checker).map_err(Error::Fault)
+    }
+
+    /// The instruction that is a site of that checker.
+    #[doc(hidden)]
+    pub fn __instruction(&self, site: usize) -> &str {
+        &self.program.instructions[site].text
+    }
+
+    fn admit(&self, launch: &Launch<'_>) -> Result<(), Error> {
+        self.check(launch).map_err(|why| Error::Launch(format!("kernel `{}`: {why}", self.name)))
+    }
+
+    /// All memory that the kernel may touch.
+    fn regions(&self, launch: &Launch<'_>) -> Result<Vec<Region>, Error> {
+        let mut regions = launch.regions.clone();
+        regions.push(self.arguments(launch)?);
+        regions.extend_from_slice(&self.interface.data);
+        Ok(regions)
     }
 
     /// Runs a launch that has been checked.
@@ -111,10 +160,7 @@ impl Kernel {
         launch: &Launch<'_>,
         session: Option<&Session<'_>>,
     ) -> Result<Counts, Error> {
-        let mut regions = launch.regions.clone();
-        regions.push(self.arguments(launch)?);
-        regions.extend_from_slice(&self.interface.data);
-        machine::run(self, launch, &regions, session).map_err(Error::Fault)
+        machine::run(self, launch, &self.regions(launch)?, session).map_err(Error::Fault)
     }
 
     pub(crate) fn check(&self, launch: &Launch<'_>) -> Result<(), String> {

@@ -15,6 +15,19 @@ pub enum Approximation {
     Below,
 }
 
+/// What becomes of a race in global memory. The launch runs to its end in any case.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GlobalRaces {
+    /// Its report goes to stderr.
+    #[default]
+    Warn,
+    /// Its report is the launch's error.
+    Fail,
+    /// It is not looked for, which saves time and memory.
+    Ignore,
+}
+
 /// How the emulator behaves where hardware has a choice.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -27,6 +40,8 @@ pub struct Settings {
     /// Lets AMD's loads and stores have any address, as ROCm sets the hardware up. LLVM relies on
     /// that when it joins narrow accesses. Otherwise they need their size, or 4 bytes if that is less.
     pub unaligned: bool,
+    /// What becomes of a race in global memory. A profile looks for none.
+    pub global_races: GlobalRaces,
 }
 
 impl Default for Settings {
@@ -35,6 +50,7 @@ impl Default for Settings {
             approximation: Approximation::Nearest,
             step_limit: 100_000_000,
             unaligned: false,
+            global_races: GlobalRaces::Warn,
         }
     }
 }

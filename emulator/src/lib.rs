@@ -47,6 +47,6 @@ mod ptx;
 
 pub use error::{Error, Fault, Party, Report};
 pub use image::{Image, Kernel};
-pub use launch::{Approximation, Counts, Launch, Settings};
+pub use launch::{Approximation, Counts, GlobalRaces, Launch, Settings};
 pub use memory::{Buffer, Region};
 pub use profile::{Accesses, Bound, Executed, Limit, Profile, ProfileOptions};

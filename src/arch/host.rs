@@ -5,12 +5,8 @@ use crate::targets::instruction::{AtomicOp, Chunk, Space};
 
 pub(crate) use thread::{
     barrier, block_index, block_threads, cluster_barrier, dirty_buffers, fence, grid_size, lane_op,
-    mark, set_dirty_buffers, target, thread_id,
+    mark, order_lanes, set_dirty_buffers, target, thread_id,
 };
-
-/// The simulator's memory has one order, so it is enough that the lanes have met in a shuffle.
-#[inline]
-pub(crate) fn order_lanes() {}
 
 #[inline]
 pub(crate) fn end_branch() {}

@@ -1,6 +1,7 @@
 //! What each of CUDA, HIP, the simulator and the emulator provides.
 
 use super::Error;
+use super::ledger::Stream;
 use super::module::Kernel;
 use super::strict::Strictness;
 use crate::kernel::MAX_ARGUMENT_BYTES;
@@ -57,6 +58,9 @@ impl Hardware {
 #[cfg(any(feature = "cuda", feature = "hip"))]
 pub(super) const PER_THREAD_STREAM: usize = 2;
 
+/// Each byte of an unwritten buffer on the simulator and the emulator. As a float of any size it is NaN.
+pub(super) const POISON: u8 = 0xff;
+
 /// A slot takes at least 4 of the bytes that a kernel's signature was checked for, and a view 8.
 const MAX_SLOTS: usize = MAX_ARGUMENT_BYTES / 4;
 const MAX_VIEWS: usize = MAX_ARGUMENT_BYTES / 8;
@@ -99,8 +103,13 @@ pub(super) trait BackEnd: Any + Send + Sync {
     /// Zeroed memory on a multiple of 16 bytes. `bytes` is not zero.
     fn allocate(&self, bytes: usize) -> Result<usize, Error>;
 
+    /// The same, but it may hold anything.
+    fn allocate_uninit(&self, bytes: usize) -> Result<usize, Error> {
+        self.allocate(bytes)
+    }
+
     /// # Safety
-    /// `allocate(bytes)` gave `address`, and no later call uses it.
+    /// `allocate(bytes)` or `allocate_uninit(bytes)` gave `address`, and no later call uses it.
     unsafe fn free(&self, address: usize, bytes: usize);
 
     /// Has finished with `from` when it returns.
@@ -127,6 +136,11 @@ pub(super) trait BackEnd: Any + Send + Sync {
     fn synchronize(&self) -> Result<(), Error>;
 
     fn statistics(&self) -> Option<Statistics> {
+        None
+    }
+
+    /// Only a back end that checks its memory has one.
+    fn stream(&self) -> Option<&Stream> {
         None
     }
 

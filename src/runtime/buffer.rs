@@ -22,7 +22,19 @@ pub struct Buffer<T> {
 impl Device {
     /// A buffer of `len` values whose bytes are all zero.
     pub fn zeros<T: Value>(&self, len: usize) -> Result<Buffer<T>, Error> {
-        Buffer::zeros(self, len)
+        Buffer::new(self, len, |bytes| self.0.allocate(bytes))
+    }
+
+    /// A buffer of `len` values that may be anything, for an output that a kernel will fill.
+    ///
+    /// The simulator and the emulator [warn](Self::strict) of a read or a copy of a part that nothing
+    /// has written. Atomics may read a buffer of bytes all the same, since that is a workspace.
+    pub fn uninit<T: Value>(&self, len: usize) -> Result<Buffer<T>, Error> {
+        Buffer::new(self, len, |bytes| {
+            let address = self.0.allocate_uninit(bytes)?;
+            self.0.stream().inspect(|stream| stream.leave_unwritten(address, T::BYTES == 1));
+            Ok(address)
+        })
     }
 
     /// A buffer that holds a copy of `values`.
@@ -36,14 +48,18 @@ impl Device {
 impl<T: Value> Buffer<T> {
     const STAGED: usize = STAGING_BYTES.div_ceil(T::BYTES);
 
-    fn zeros(device: &Device, len: usize) -> Result<Self, Error> {
+    fn new(
+        device: &Device,
+        len: usize,
+        allocate: impl FnOnce(usize) -> Result<usize, Error>,
+    ) -> Result<Self, Error> {
         let bytes = len.saturating_mul(T::BYTES);
         ensure!(
             bytes <= isize::MAX as usize,
             "{len} elements of {} bytes overflow a size",
             T::BYTES
         );
-        let address = if bytes == 0 { 0 } else { device.0.allocate(bytes)? };
+        let address = if bytes == 0 { 0 } else { allocate(bytes)? };
         Ok(Buffer { device: device.clone(), address, len, bytes, element: PhantomData })
     }
 
@@ -88,6 +104,19 @@ impl<T: Value> Buffer<T> {
         if const { T::BYTES.is_multiple_of(4) } { 4 } else { (T::BYTES - 4 * i).min(4) }
     }
 
+    /// Warns of a copy of what nothing has written, where that is known.
+    fn check_written(&self, address: usize, count: usize) -> Result<(), Error> {
+        let back_end = &self.device.0;
+        let unwritten =
+            back_end.stream().and_then(|it| it.first_unwritten(address, count * T::BYTES));
+        let Some((at, strictness)) = unwritten.zip(back_end.strictness()) else { return Ok(()) };
+        let (element, len) = ((at - self.address) / T::BYTES, self.len);
+        let what = format!(
+            "a copy reads element {element} of a buffer of {len}, which nothing has written"
+        );
+        strictness.warn(format!("unwritten {len}"), Error::Invalid(what))
+    }
+
     /// Room for one part of a copy of `count` elements.
     fn staging(count: usize) -> Result<Vec<u8>, Error> {
         let (mut staging, bytes) = (Vec::new(), count.min(Self::STAGED) * T::BYTES);
@@ -117,6 +146,7 @@ impl<T: Value> Buffer<T> {
     /// Fills `values` from element `first` on, after the launches so far.
     pub fn read(&self, first: usize, values: &mut [T]) -> Result<(), Error> {
         let address = self.locate(first, values.len())?;
+        self.check_written(address, values.len())?;
         let mut staging = Self::staging(values.len())?;
         for (part, values) in values.chunks_mut(Self::STAGED).enumerate() {
             let staging = &mut staging[..values.len() * T::BYTES];
@@ -146,7 +176,7 @@ impl<T: Value> Buffer<T> {
 impl<T> Drop for Buffer<T> {
     fn drop(&mut self) {
         if self.bytes > 0 {
-            // SAFETY: `zeros` allocated it, and every tensor of it has ended.
+            // SAFETY: `new` allocated it, and every tensor of it has ended.
             unsafe { self.device.0.free(self.address, self.bytes) }
         }
     }

@@ -1,13 +1,16 @@
 //! The emulator as a back end. It runs a kernel's image, and its launches are synchronous.
 
-use super::back_end::{BackEnd, Hardware, Limits, Packed};
+use super::back_end::{BackEnd, Hardware, Limits, POISON, Packed};
+use super::emu_checks::Rerun;
+use super::ledger::{Ledger, Stream, lock};
+use super::strict::Strictness;
 use super::{Device, Error, Image, Kernel, Profile, profile};
-use crate::sim::{Fault, Party, Report, Statistics};
+use crate::sim::{Checked, Fault, Party, Region, Report, Statistics};
 use crate::targets::Target;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 use tilefold_emulator::{
     self as emulator, Approximation, Buffer, Counts, Launch, ProfileOptions, Settings,
 };
@@ -19,6 +22,7 @@ pub struct Emulator {
     settings: Settings,
     is_profiled: bool,
     most_blocks: Option<u64>,
+    checks_global: bool,
 }
 
 impl Emulator {
@@ -27,7 +31,9 @@ impl Emulator {
         let mut settings = Settings::default();
         // LLVM joins narrow accesses into ones that AMD's hardware takes at any address.
         settings.unaligned = true;
-        Emulator { target, settings, is_profiled: false, most_blocks: None }
+        // The device brings a checker of its own, which knows its buffers.
+        settings.global_races = emulator::GlobalRaces::Ignore;
+        Emulator { target, settings, is_profiled: false, most_blocks: None, checks_global: true }
     }
 
     /// Makes approximate instructions err by as much as the vendor's manual allows.
@@ -42,9 +48,15 @@ impl Emulator {
         self
     }
 
-    /// Keeps a [`Profile`] of each launch, for [`Device::take_profiles`].
+    /// Turns off the search for races in global memory, and for reads of unwritten buffers.
+    pub fn without_race_checks(self) -> Self {
+        Emulator { checks_global: false, ..self }
+    }
+
+    /// Keeps a [`Profile`] of each launch, for [`Device::take_profiles`]. It implies
+    /// [`without_race_checks`](Self::without_race_checks).
     pub fn profiled(self) -> Self {
-        Emulator { is_profiled: true, ..self }
+        Emulator { is_profiled: true, ..self.without_race_checks() }
     }
 
     /// Profiles, and of a larger grid runs only `most_blocks` blocks, with those that they wait for or
@@ -61,7 +73,8 @@ impl From<Emulator> for Device {
         Device::new(Emu {
             emulator,
             name,
-            buffers: Mutex::default(),
+            strictness: Strictness::from_environment(),
+            stream: Stream::new(&LEDGER),
             statistics: Mutex::default(),
             profiles: Mutex::default(),
         })
@@ -71,16 +84,15 @@ impl From<Emulator> for Device {
 struct Emu {
     emulator: Emulator,
     name: String,
-    /// By address.
-    buffers: Mutex<BTreeMap<usize, Buffer>>,
+    strictness: Strictness,
+    stream: Stream,
     statistics: Mutex<Statistics>,
     profiles: Mutex<Vec<Profile>>,
 }
 
-/// Nothing here leaves what it locks half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// By address. All emulated devices are streams of one address space.
+static BUFFERS: Mutex<BTreeMap<usize, Buffer>> = Mutex::new(BTreeMap::new());
+static LEDGER: Ledger = Ledger::new();
 
 /// LLVM's disassembler: among the device tools of now or of the build, or else rustup's, or else the PATH's.
 static OBJDUMP: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -130,18 +142,19 @@ fn decoded(
 }
 
 fn translate(error: emulator::Error, kernel: &'static str) -> Error {
+    match error {
+        emulator::Error::Fault(found) => Error::Fault { kernel, report: Box::new(report(*found)) },
+        emulator::Error::OutOfMemory(bytes) => Error::OutOfMemory { bytes },
+        emulator::Error::Launch(why) => Error::Invalid(why),
+        emulator::Error::Disassembler(why) => Error::Unavailable(format!(
+            "{why}; it is part of `llvm-tools`, and TILEFOLD_TOOLS says where that is"
+        )),
+        other => Error::Unavailable(other.to_string()),
+    }
+}
+
+fn report(found: emulator::Report) -> Report {
     use emulator::Fault as Found;
-    let found = match error {
-        emulator::Error::Fault(found) => found,
-        emulator::Error::OutOfMemory(bytes) => return Error::OutOfMemory { bytes },
-        emulator::Error::Launch(why) => return Error::Invalid(why),
-        emulator::Error::Disassembler(why) => {
-            return Error::Unavailable(format!(
-                "{why}; it is part of `llvm-tools`, and TILEFOLD_TOOLS says where that is"
-            ));
-        }
-        other => return Error::Unavailable(other.to_string()),
-    };
     let fault = match found.fault {
         Found::OutOfBounds => Fault::OutOfBounds,
         Found::Misaligned => Fault::Misaligned,
@@ -153,6 +166,8 @@ fn translate(error: emulator::Error, kernel: &'static str) -> Error {
         Found::MissingWait => Fault::MissingWait,
         Found::AbsentBlock => Fault::AbsentBlock,
         Found::StepLimit => Fault::StepLimit,
+        Found::GlobalRace => Fault::GlobalRace,
+        Found::UnwrittenGlobal => Fault::UnwrittenGlobalRead,
         _ => Fault::Panic,
     };
     let party = |party: emulator::Party| {
@@ -160,13 +175,13 @@ fn translate(error: emulator::Error, kernel: &'static str) -> Error {
             party.instruction.map(|instruction| format!(" in {instruction}")).unwrap_or_default();
         Party { thread: party.thread, action: party.action + &place, location: None }
     };
-    let report = Report {
+    Report {
         fault,
         block: found.block.map(|place| place as usize),
         parties: found.parties.into_iter().map(party).collect(),
         address: found.address.map(|address| address as usize),
-    };
-    Error::Fault { kernel, report: Box::new(report) }
+        element: None,
+    }
 }
 
 impl Emu {
@@ -177,7 +192,7 @@ impl Emu {
 
     /// The buffer that holds `len` bytes at `address`, and their offset in it.
     fn find(&self, address: usize, len: usize) -> Result<(Buffer, usize), Error> {
-        let buffers = lock(&self.buffers);
+        let buffers = lock(&BUFFERS);
         let below = buffers
             .range(..=address)
             .next_back()
@@ -190,6 +205,42 @@ impl Emu {
                 ))
             },
         )
+    }
+
+    /// # Safety
+    /// `packed` was packed for `kernel`.
+    unsafe fn run_checked(
+        &self,
+        (kernel, grid, packed): (&Kernel, [usize; 3], &Packed),
+        code: &emulator::Kernel,
+        launch: &Launch<'_>,
+    ) -> Result<(), Error> {
+        let (name, regions) = (kernel.name(), &packed.regions[..]);
+        let mut checker = self.stream.checker(regions);
+        let (_, found) = code.__run_checked(launch, &mut checker).map_err(|error| {
+            self.stream.enter_unchecked(regions);
+            translate(error, name)
+        })?;
+        let mut warnings = Vec::new();
+        if !found.is_empty() {
+            let named = |(found, is_doubtful): (emulator::Report, bool)| {
+                let element = found.address.and_then(|at| Region::name_of(regions, at));
+                (Report { element, ..report(found) }, is_doubtful)
+            };
+            let read = |address, into: &mut [u8]| {
+                let (buffer, offset) = self.find(address, into.len()).expect("the launch had it");
+                buffer.read(offset, into);
+            };
+            let (target, fresh) = (self.emulator.target, self.stream.checker(regions));
+            let rerun = Rerun { kernel, target, grid, packed, used: &checker, fresh };
+            // SAFETY: the caller's promise.
+            warnings = unsafe { rerun.explain(found.into_iter().map(named).collect(), read) };
+        }
+        let (has_given_up, footprints) = (checker.has_given_up(), checker.into_footprints());
+        let mut checked = Checked { warnings, footprints, has_given_up };
+        let source = |site| (None, format!(" in {}", code.__instruction(site)));
+        self.stream.enter(name, regions, &mut checked, source);
+        self.strictness.judge_checked(name, checked)
     }
 
     fn count(&self, block: &Counts) {
@@ -225,19 +276,34 @@ impl BackEnd for Emu {
     fn allocate(&self, bytes: usize) -> Result<usize, Error> {
         let buffer = Buffer::zeroed(bytes).map_err(|_| Error::OutOfMemory { bytes })?;
         let address = buffer.address() as usize;
-        lock(&self.buffers).insert(address, buffer);
+        lock(&BUFFERS).insert(address, buffer);
+        self.stream.allocated(address, bytes);
+        Ok(address)
+    }
+
+    fn allocate_uninit(&self, bytes: usize) -> Result<usize, Error> {
+        const PART: [u8; 4096] = [POISON; _];
+        let address = self.allocate(bytes)?;
+        let (buffer, _) = self.find(address, bytes)?;
+        (0..bytes)
+            .step_by(PART.len())
+            .for_each(|at| buffer.write(at, &PART[..PART.len().min(bytes - at)]));
         Ok(address)
     }
 
     unsafe fn free(&self, address: usize, _bytes: usize) {
-        lock(&self.buffers).remove(&address);
+        self.stream.freed(address);
+        lock(&BUFFERS).remove(&address);
     }
 
     unsafe fn upload(&self, address: usize, from: &[u8]) -> Result<(), Error> {
+        self.stream.synchronize();
+        self.stream.count_as_written(address, from.len());
         self.find(address, from.len()).map(|(buffer, offset)| buffer.write(offset, from))
     }
 
     unsafe fn download(&self, address: usize, into: &mut [u8]) -> Result<(), Error> {
+        self.stream.synchronize();
         self.find(address, into.len()).map(|(buffer, offset)| buffer.read(offset, into))
     }
 
@@ -247,7 +313,7 @@ impl BackEnd for Emu {
         grid: [usize; 3],
         packed: &Packed,
     ) -> Result<(), Error> {
-        let Emulator { target, settings, is_profiled, most_blocks } = self.emulator;
+        let Emulator { target, settings, is_profiled, most_blocks, checks_global } = self.emulator;
         let runs = |own| self.loads(own);
         let failed = |error| translate(error, kernel.name());
         let code =
@@ -271,6 +337,11 @@ impl BackEnd for Emu {
             }
             launch = launch.memory(buffer.region(bytes, region.writable));
         }
+        if checks_global {
+            // SAFETY: the caller's promise.
+            return unsafe { self.run_checked((kernel, grid, packed), &code, &launch) };
+        }
+        self.stream.enter_unchecked(&packed.regions);
         if !is_profiled {
             return code.run(&launch).map(drop).map_err(failed);
         }
@@ -285,11 +356,20 @@ impl BackEnd for Emu {
     }
 
     fn synchronize(&self) -> Result<(), Error> {
+        self.stream.synchronize();
         Ok(())
     }
 
     fn statistics(&self) -> Option<Statistics> {
         Some(*lock(&self.statistics))
+    }
+
+    fn stream(&self) -> Option<&Stream> {
+        Some(&self.stream)
+    }
+
+    fn strictness(&self) -> Option<&Strictness> {
+        Some(&self.strictness)
     }
 
     fn take_profiles(&self) -> Vec<Profile> {

@@ -176,15 +176,21 @@ impl BackEnd for Hip {
     }
 
     fn allocate(&self, bytes: usize) -> Result<usize, Error> {
-        let (stream, mut address) = (self.bind()?, null_mut());
-        // SAFETY: the memory is zeroed before any use, and on failure nobody gets its address.
+        let (stream, address) = (self.bind()?, self.allocate_uninit(bytes)?);
+        // SAFETY: these bytes were just allocated, and on failure nobody gets their address.
         unsafe {
-            match sys::hipMalloc(&mut address, bytes) {
-                sys::hipError_t_hipErrorOutOfMemory => return Err(Error::OutOfMemory { bytes }),
-                code => check("hipMalloc", code)?,
-            }
-            call!(hipMemsetAsync(address, 0, bytes, stream))
-                .inspect_err(|_| self.free(address as usize, bytes))?;
+            call!(hipMemsetAsync(address as *mut c_void, 0, bytes, stream))
+                .inspect_err(|_| self.free(address, bytes))?;
+        }
+        Ok(address)
+    }
+
+    fn allocate_uninit(&self, bytes: usize) -> Result<usize, Error> {
+        let (_, mut address) = (self.bind()?, null_mut());
+        // SAFETY: `address` is a place for the result.
+        match unsafe { sys::hipMalloc(&mut address, bytes) } {
+            sys::hipError_t_hipErrorOutOfMemory => return Err(Error::OutOfMemory { bytes }),
+            code => check("hipMalloc", code)?,
         }
         Ok(address as usize)
     }

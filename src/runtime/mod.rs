@@ -17,10 +17,13 @@ mod cudarc_slice;
 mod device;
 #[cfg(feature = "emulator")]
 mod emu;
+#[cfg(feature = "emulator")]
+mod emu_checks;
 mod error;
 #[cfg(feature = "hip")]
 mod hip;
 mod launch;
+mod ledger;
 #[cfg(any(feature = "cuda", feature = "hip"))]
 mod loaded;
 mod manifest;

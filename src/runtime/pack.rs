@@ -72,11 +72,17 @@ pub(super) fn pack(
                     _ => unreachable!("a view has no {role:?}"),
                 } as u64));
 
+                let is_per_block = matches!(demand, Demand::Dense { per_block: true, .. });
+                let blocks = if is_per_block { grid[0] } else { 1 };
                 let region = Region {
+                    name,
                     start: tensor.address,
+                    data: tensor.address,
                     bytes: tensor.span() * bytes,
                     unit,
                     writable: writes,
+                    element: bytes,
+                    frame: Frame { extents: [blocks * extents[0], extents[1]], strides },
                 };
                 for (other, (other_name, other_may)) in packed.regions.iter().zip(views.clone()) {
                     let agreed = may_overlap_writes && other_may && unit == other.unit;

@@ -22,6 +22,12 @@ impl Cap {
     }
 }
 
+/// The bytes that this process can still allocate and use, as far as that is known.
+pub(crate) fn free_bytes() -> usize {
+    let available = number("/proc/meminfo", "MemAvailable:").map(|kibibytes| kibibytes << 10);
+    Cap::all().map(|cap| cap.free).chain(available).min().unwrap_or(usize::MAX)
+}
+
 /// The first word after `label` in a file, unless it is no number, as `unlimited` is.
 fn number(file: &str, label: &str) -> Option<usize> {
     let text = std::fs::read_to_string(file).ok()?;

@@ -2,24 +2,27 @@
 
 use super::report::Report;
 use crate::targets::Target;
+use crate::tile::Frame;
+use std::ops::Range;
 use std::sync::Mutex;
 
 /// The settings of a simulated GPU. `Device::from` makes a device of it.
 #[derive(Clone, Copy, Debug)]
 pub struct Simulator {
     pub(crate) target: Target,
-    pub(super) checks: bool,
+    pub(crate) checks: bool,
     pub(super) skipped_barrier: Option<usize>,
+    step_limit: Option<u64>,
 }
 
 impl Simulator {
     /// Stands in for `target`, with every check on.
     pub fn new(target: Target) -> Self {
-        Simulator { target, checks: true, skipped_barrier: None }
+        Simulator { target, checks: true, skipped_barrier: None, step_limit: None }
     }
 
-    /// Turns off the search for races and for reads of unwritten shared memory. The other checks
-    /// keep the simulator itself safe, and stay on.
+    /// Turns off the search for races, for reads of unwritten memory and for unread parts of views.
+    /// The other checks keep the simulator itself safe, and stay on.
     pub fn without_race_checks(self) -> Self {
         Simulator { checks: false, ..self }
     }
@@ -29,6 +32,13 @@ impl Simulator {
     /// barriers count too, and its first is at the start of the kernel.
     pub fn skip_barrier(self, n: usize) -> Self {
         Simulator { skipped_barrier: Some(n), ..self }
+    }
+
+    /// Reports a block or cluster whose threads take more than `steps` together. A step is an access to
+    /// memory, a barrier, a fence or a shuffle. The default is 100 million, and one more for each byte
+    /// of the launch's views.
+    pub fn step_limit(self, steps: u64) -> Self {
+        Simulator { step_limit: Some(steps), ..self }
     }
 }
 
@@ -64,15 +74,45 @@ impl Statistics {
 /// A stretch of global memory that an argument covers.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Region {
+    pub name: &'static str,
+    /// The address that the kernel knows it by, and where the simulator finds its bytes.
     pub start: usize,
+    pub data: usize,
     pub bytes: usize,
     /// The size of each access that the host makes to it. Racing blocks are no undefined behaviour
     /// as long as their accesses are atomic and of one size.
     pub unit: usize,
     pub writable: bool,
+    /// The size of an element, and how the elements lie.
+    pub element: usize,
+    pub frame: Frame,
 }
 
 impl Region {
+    pub fn addresses(&self) -> Range<u64> {
+        self.start as u64..(self.start + self.bytes) as u64
+    }
+
+    /// The element at `address` as a kernel would index it, if there is one.
+    fn element_at(&self, address: u64) -> Option<String> {
+        let Frame { extents, strides } = self.frame;
+        let offset = address.checked_sub(self.start as u64)? as usize / self.element;
+        let (mut place, mut rest) = ([0; 2], offset);
+        for axis in if strides[0] >= strides[1] { [0, 1] } else { [1, 0] } {
+            place[axis] =
+                rest.checked_div(strides[axis]).unwrap_or(0).min(extents[axis].checked_sub(1)?);
+            rest -= place[axis] * strides[axis];
+        }
+        let place = if extents[0] == 1 { &place[1..] } else { &place[..] };
+        (rest == 0).then(|| format!("{}{place:?}", self.name))
+    }
+
+    /// The same in the first of `regions` that has it, and rather in one that is written.
+    pub fn name_of(regions: &[Region], address: u64) -> Option<String> {
+        let named = regions.iter().filter_map(|it| Some((!it.writable, it.element_at(address)?)));
+        named.min_by_key(|(is_read_only, _)| *is_read_only).map(|(_, name)| name)
+    }
+
     pub fn overlaps(&self, other: &Region) -> bool {
         self.start.max(other.start) < (self.start + self.bytes).min(other.start + other.bytes)
     }
@@ -94,6 +134,19 @@ pub(crate) struct Job<'a> {
     pub entry: &'a (dyn Fn() + Sync),
     /// Each block adds its share when it ends.
     pub statistics: &'a Mutex<Statistics>,
+}
+
+impl Job<'_> {
+    pub(super) fn step_limit(&self) -> u64 {
+        let bytes = || self.regions.iter().map(|region| region.bytes as u64).sum::<u64>();
+        self.simulator.step_limit.unwrap_or_else(|| 100_000_000 + bytes())
+    }
+
+    /// The x, y and z of the block of this row-major number.
+    pub(super) fn index_of(&self, block: usize) -> [usize; 3] {
+        let [x, y, _] = self.grid;
+        [block % x, block / x % y, block / (x * y)]
+    }
 }
 
 /// Why a launch ended early.

@@ -82,6 +82,9 @@ pub(super) struct Memory {
     history: Vec<History>,
     /// Epochs count on from cluster to cluster, so that nothing needs clearing.
     epoch: u64,
+    /// That of each block, which it keeps while others have their turns, and the last one handed out.
+    epochs: Vec<u64>,
+    last_epoch: u64,
     first_epoch: u64,
     /// The first epoch since the cluster's last barrier.
     phase: u64,
@@ -136,6 +139,8 @@ impl Memory {
             shared_bytes: job.shared_bytes,
             history,
             epoch: 0,
+            epochs: vec![0; job.cluster],
+            last_epoch: 0,
             first_epoch: 0,
             phase: 0,
             visits: vec![None; job.cluster],
@@ -145,7 +150,7 @@ impl Memory {
 
     pub fn start_cluster(&mut self) {
         self.start_phase();
-        self.first_epoch = self.epoch;
+        self.first_epoch = self.phase;
         self.statistics.blocks += self.visits.len() as u64;
     }
 
@@ -155,14 +160,16 @@ impl Memory {
     }
 
     fn start_phase(&mut self) {
-        self.epoch += 1;
-        self.phase = self.epoch;
+        self.phase = self.last_epoch + 1;
+        self.epochs.iter_mut().zip(self.phase..).for_each(|(epoch, new)| *epoch = new);
+        self.last_epoch += self.epochs.len() as u64;
+        self.switch_block(0);
         self.visits.fill(None);
     }
 
     /// Gives another block of the cluster its turn. No two blocks share an epoch.
-    pub fn switch_block(&mut self) {
-        self.epoch += 1;
+    pub fn switch_block(&mut self, rank: usize) {
+        self.epoch = self.epochs[rank];
     }
 
     /// Refuses an access to a block that has ended, unless a barrier of the cluster lies between.
@@ -170,14 +177,15 @@ impl Memory {
         self.visits[rank].map_or(Ok(()), |visit| Err(visit.to_absent(rank, "may have ended")))
     }
 
-    pub fn pass_barrier(&mut self) {
-        self.epoch += 1;
+    pub fn pass_barrier(&mut self, rank: usize) {
+        self.last_epoch += 1;
+        (self.epoch, self.epochs[rank]) = (self.last_epoch, self.last_epoch);
         self.statistics.barriers += 1;
     }
 
-    /// The region that holds all of a global access.
+    /// The region that holds all of a global access, and where the host has its bytes.
     #[inline]
-    fn region(&self, access: &Access, write: bool) -> Result<Region, Box<Finding>> {
+    fn region(&self, access: &Access, write: bool) -> Result<(&Region, usize), Box<Finding>> {
         let verb = if write { "writes" } else { "reads" };
         let is_aligned = |to: usize| access.address & (to - 1) == 0;
         let misaligned = || Err(access.fault(Fault::Misaligned, verb));
@@ -192,7 +200,9 @@ impl Memory {
                 && (region.writable || !write)
         };
         match self.regions.iter().find(holds) {
-            Some(region) if is_aligned(region.unit) => Ok(*region),
+            Some(region) if is_aligned(region.unit) => {
+                Ok((region, region.data + (access.address - region.start)))
+            }
             Some(_) => misaligned(),
             None => Err(access.fault(Fault::OutOfBounds, verb)),
         }
@@ -271,22 +281,27 @@ impl Memory {
         bytes.is_some_and(|bytes| bytes.iter().any(stale))
     }
 
+    /// The bytes, and whether they are in a global region that may be written.
     #[inline]
-    pub fn read(&mut self, access: &Access) -> Result<Chunk, Box<Finding>> {
+    pub fn read(&mut self, access: &Access) -> Result<(Chunk, bool), Box<Finding>> {
         if access.space == Space::Shared {
             let from = self.touch(access, false)?;
-            return Ok(to_chunk(from.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte))));
+            return Ok((
+                to_chunk(from.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte))),
+                false,
+            ));
         }
-        let region = self.region(access, false)?;
+        let (&Region { unit, writable, .. }, data) = self.region(access, false)?;
         self.statistics.bytes_read += access.bytes as u64;
         self.statistics.bytes_read_wide += access.bytes as u64 & 16;
-        Ok(to_chunk(by_unit!(region.unit, Atomic, Int => {
-            let first = std::ptr::with_exposed_provenance::<Atomic>(access.address);
+        let bits = by_unit!(unit, Atomic, Int => {
+            let first = std::ptr::with_exposed_provenance::<Atomic>(data);
             (0..access.bytes / size_of::<Int>()).rfold(0, |bits, i| {
                 // SAFETY: it is aligned and inside a live region, all accesses to which are atomic.
                 bits << Int::BITS | u128::from(unsafe { &*first.add(i) }.load(Relaxed))
             })
-        })))
+        });
+        Ok((to_chunk(bits), writable))
     }
 
     #[inline]
@@ -297,16 +312,11 @@ impl Memory {
             self.touch(access, true)?.copy_from_slice(from);
             return Ok(());
         }
-        let region = self.region(access, true)?;
+        let (&Region { unit, .. }, data) = self.region(access, true)?;
         self.statistics.bytes_written += access.bytes as u64;
         self.statistics.bytes_written_wide += access.bytes as u64 & 16;
-        by_unit!(region.unit, Atomic, Int => {
-            for (i, part) in from.as_chunks().0.iter().enumerate() {
-                let into = std::ptr::with_exposed_provenance::<Atomic>(access.address).wrapping_add(i);
-                // SAFETY: as in `read`, and the region is writable.
-                unsafe { &*into }.store(Int::from_le_bytes(*part), Relaxed);
-            }
-        });
+        // SAFETY: as in `read`, and the region is writable.
+        unsafe { copy_in(data, unit, from) };
         Ok(())
     }
 
@@ -317,18 +327,47 @@ impl Memory {
         op: AtomicOp,
         operands: [u64; 2],
     ) -> Result<u64, Box<Finding>> {
-        let region = self.region(access, true)?;
+        let (region, data) = self.region(access, true)?;
         if region.unit != access.bytes {
             return Err(access.fault(Fault::Misaligned, "updates"));
         }
         let update = |old| updated(old, op, access.bytes, operands);
         Ok(by_unit!(region.unit, Atomic, Int => {
             // SAFETY: as in `write`.
-            let cell = unsafe { &*std::ptr::with_exposed_provenance::<Atomic>(access.address) };
+            let cell = unsafe { &*std::ptr::with_exposed_provenance::<Atomic>(data) };
             let widen = |x: Int| u128::from(x) as u64;
             widen(cell.update(Relaxed, Relaxed, |old| update(widen(old)) as Int))
         }))
     }
+}
+
+/// # Safety
+/// The bytes at `data` are whole units of a live, writable region.
+#[inline]
+pub(super) unsafe fn copy_in(data: usize, unit: usize, from: &[u8]) {
+    by_unit!(unit, Atomic, Int => {
+        for (i, part) in from.as_chunks().0.iter().enumerate() {
+            let into = std::ptr::with_exposed_provenance::<Atomic>(data).wrapping_add(i);
+            // SAFETY: the caller's promise, and all accesses to a region are atomic.
+            unsafe { &*into }.store(Int::from_le_bytes(*part), Relaxed);
+        }
+    });
+}
+
+/// # Safety
+/// The bytes at `data` are whole units of a live region.
+pub(super) unsafe fn copy_out(data: usize, unit: usize, into: &mut [u8]) {
+    by_unit!(unit, Atomic, Int => {
+        let (mut from, mut to) = (data, into.as_mut_ptr().cast::<Int>());
+        // Unoptimised, an iterator would take several times as long over each page.
+        while from < data + into.len() {
+            // SAFETY: as in `copy_in`, and `into` has room for as many units.
+            unsafe {
+                to.write_unaligned((*std::ptr::with_exposed_provenance::<Atomic>(from)).load(Relaxed));
+                (from, to) = (from + size_of::<Int>(), to.add(1));
+            }
+        }
+    });
 }
 
 /// What an atomic access leaves of an integer of `bytes` that was `old`.
@@ -362,7 +401,17 @@ mod tests {
     fn raw_accesses_are_checked_for_bounds_and_alignment() {
         let mut data = [Chunk([1, 2, 3, 4]); 2];
         let start = data.as_mut_ptr().expose_provenance();
-        let regions = [Region { start, bytes: 24, unit: 4, writable: false }];
+        let frame = crate::tile::Frame { extents: [1, 6], strides: [0, 1] };
+        let regions = [Region {
+            name: "x",
+            start,
+            data: start,
+            bytes: 24,
+            unit: 4,
+            writable: false,
+            element: 4,
+            frame,
+        }];
         let mut memory = Memory::new(&Job {
             simulator: Simulator::new(Target::Sm90),
             grid: [1; 3],

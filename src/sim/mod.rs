@@ -4,8 +4,10 @@
 //! together. The library picks its instructions for the target just as it does on a GPU, and the simulator models those.
 
 mod cap;
+mod global;
 mod job;
 mod lanes;
+mod launch;
 mod memory;
 mod report;
 mod schedule;
@@ -13,69 +15,108 @@ mod stacks;
 pub(crate) mod thread;
 #[cfg(feature = "emulator")]
 pub(crate) mod trace;
+mod unread;
+mod waiting;
 mod warnings;
 
+pub(crate) use cap::free_bytes;
+pub(crate) use global::site_of;
 pub(crate) use job::{Job, Region, Stop};
 pub use job::{Simulator, Statistics};
+pub(crate) use report::Site;
 pub use report::{Fault, Party, Report};
 
 use cap::Cap;
+use launch::Launch;
 use stacks::Stacks;
 use std::error::Error;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
-use warnings::Warnings;
+use tilefold_races::{Checker, Footprint, Reach, ReadMemory};
+use unread::Usages;
 
 /// Twice what glibc reserves for a thread's heap.
 const WORKER_BYTES: usize = 128 << 20;
 
+/// What a launch with a checker leaves.
+pub(crate) struct Checked {
+    pub warnings: Vec<Report>,
+    /// As `Checker::into_footprints` gives them.
+    pub footprints: Vec<(Range<u64>, Footprint, Vec<Reach>)>,
+    /// Whether the search for races ran out of memory.
+    pub has_given_up: bool,
+}
+
 /// Runs every block, and gives the warnings. Of several faults it gives the one in the lowest block.
 ///
 /// # Safety
-/// Each of the job's regions is live memory that no Rust reference points into, and nothing else
-/// writes to one that is not writable.
+/// The data of each of the job's regions is live memory that no Rust reference points into, and nothing
+/// else writes to one that is not writable.
 pub(crate) unsafe fn run(job: Job<'_>) -> Result<Vec<Report>, Stop> {
-    let clusters = job.grid.iter().product::<usize>() / job.cluster;
-    let next = AtomicUsize::new(0);
-    let lowest = Mutex::new(None::<(usize, Stop)>);
-    let warnings = Mutex::<Warnings>::default();
+    run_on_cores(job, None, spreads(&job)).map(|(warnings, _)| warnings)
+}
 
-    let work = |stacks| {
-        let mut current = 0;
-        let claims = std::iter::from_fn(|| {
-            current = next.fetch_add(1, Relaxed);
-            (current < clusters).then_some(current)
-        });
-        if let Err(stop) = schedule::run_clusters(job, stacks, claims, &warnings) {
-            next.store(clusters, Relaxed);
-            let mut lowest = lowest.lock().expect("workers do not panic");
-            if lowest.as_ref().is_none_or(|(cluster, _)| current < *cluster) {
-                *lowest = Some((current, stop));
-            }
-        }
-    };
+/// [`run`], with the checks on global memory.
+///
+/// # Safety
+/// As for `run`, and the checker is a new one for the job's regions.
+pub(crate) unsafe fn run_checked(job: Job<'_>, mut checker: Checker) -> Result<Checked, Stop> {
+    // SAFETY: the caller's promise, here and for the next two.
+    let save = |address, into: &mut [u8]| unsafe { global::save(job.regions, address, into) };
+    // SAFETY: as above.
+    let restore =
+        &mut |address, from: &[u8]| unsafe { global::restore(job.regions, address, from) };
+    // SAFETY: as above.
+    let report = |finding| unsafe { global::report(&job, finding) };
 
-    let threads = job.cluster * job.threads;
+    let spreads = spreads(&job);
+    let (mut warnings, mut usages) = run_on_cores(job, Some((&checker, &save)), spreads)?;
+    if spreads && checker.rewind(restore) {
+        let uncounted = Job { statistics: &Mutex::default(), ..job };
+        (warnings, usages) = run_on_cores(uncounted, Some((&checker, &save)), false)?;
+    }
+    warnings.splice(..0, checker.findings().into_iter().map(report));
+    let (has_given_up, footprints) = (checker.has_given_up(), checker.into_footprints());
+    warnings.extend(usages.reports(job.regions, |address| {
+        let holder = footprints.iter().find(|(addresses, ..)| addresses.contains(&address));
+        holder.map(|(_, footprint, _)| footprint)
+    }));
+    Ok(Checked { warnings, footprints, has_given_up })
+}
+
+fn clusters(job: &Job<'_>) -> usize {
+    job.grid.iter().product::<usize>() / job.cluster
+}
+
+/// Whether several cores may take part.
+fn spreads(job: &Job<'_>) -> bool {
+    clusters(job) > 1 && has_workers() && rayon::current_num_threads() > 1
+}
+
+fn run_on_cores(
+    job: Job<'_>,
+    checker: Option<(&Checker, ReadMemory<'_>)>,
+    spreads: bool,
+) -> Result<(Vec<Report>, Usages), Stop> {
+    let (clusters, threads) = (clusters(&job), job.cluster * job.threads);
+    let launch = Launch::new(job, 0..clusters, checker);
     let own = Stacks::wait_for(threads).map_err(Stop::NoMemory)?;
-    if clusters > 1 && has_workers() {
+    if spreads {
         let help = || {
-            if next.load(Relaxed) < clusters
+            if launch.has_more()
                 && let Some(stacks) = Stacks::left_over(threads)
             {
-                work(stacks);
+                launch.work(stacks);
             }
         };
         rayon::in_place_scope(|scope| {
             (1..rayon::current_num_threads().min(clusters)).for_each(|_| scope.spawn(|_| help()));
-            work(own);
+            launch.work(own);
         });
     } else {
-        work(own);
+        launch.work(own);
     }
-    match lowest.into_inner().expect("workers do not panic") {
-        Some((_, stop)) => Err(stop),
-        None => Ok(warnings.into_inner().expect("workers do not panic").into_reports()),
-    }
+    launch.finish()
 }
 
 /// Whether rayon can lend cores. It would panic where it cannot start its threads.

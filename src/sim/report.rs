@@ -27,7 +27,7 @@ pub enum Fault {
     UnwrittenRegister,
     /// An AMD image uses a load's result before it has waited for it.
     MissingWait,
-    /// A block is still running after the emulator's limit of instructions.
+    /// A block is still running after the limit of steps, or waits for a block that cannot run.
     StepLimit,
     /// A thread touches the shared memory of another block of its cluster, which may not have started
     /// or may have ended.
@@ -38,18 +38,35 @@ pub enum Fault {
     PaddedStruct,
     /// A warning: a single `[index]` on a matrix, which means another element when there is one row.
     AmbiguousIndex,
+    /// A warning: two threads touch one byte of global memory, one of them writing, and nothing orders
+    /// them.
+    GlobalRace,
+    /// A warning: so do two launches on different devices, and the host has not waited for the first.
+    StreamRace,
+    /// A warning: a thread reads a part of an [`uninit`](crate::Device::uninit) buffer that nothing has
+    /// written.
+    UnwrittenGlobalRead,
+    /// A warning: a launch loads tiles from a view, and never touches a part of it.
+    UnreadElement,
+}
+
+impl Fault {
+    /// Whether it is a fault of whole launches, and not of threads.
+    fn is_of_launches(self) -> bool {
+        matches!(self, Fault::StreamRace | Fault::UnreadElement)
+    }
 }
 
 /// A thread that has a part in a fault.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Party {
-    /// Its number in the block.
+    /// Its number in the block, or zero in a fault of whole launches.
     pub thread: usize,
     /// What it does, in words. The emulator also names the instruction.
     pub action: String,
-    /// The kernel's line where it does so. A thread that has returned or panicked has none, nor
-    /// has any on the emulator.
+    /// The kernel's line where it does so. A thread that has returned or panicked has none. On the
+    /// emulator only a race in global memory or a read of it can have one.
     pub location: Option<&'static Location<'static>>,
 }
 
@@ -59,12 +76,14 @@ pub struct Party {
 pub struct Report {
     /// Its kind.
     pub fault: Fault,
-    /// The block's x, y and z.
+    /// The block's x, y and z, or zeros in a fault of whole launches.
     pub block: [usize; 3],
     /// The thread at fault, and for a race or a divergence also the other one.
     pub parties: Vec<Party>,
     /// The global address, or the byte offset in the block's shared memory.
     pub address: Option<usize>,
+    /// The parameter and the place in it that a global address stands for, as in `y[2, 5]`.
+    pub element: Option<String>,
 }
 
 impl fmt::Display for Report {
@@ -85,16 +104,26 @@ impl fmt::Display for Report {
             Fault::ErasedByMask => "a mask erases running results",
             Fault::PaddedStruct => "a struct lies otherwise in memory than in Rust",
             Fault::AmbiguousIndex => "an index whose meaning depends on the number of rows",
+            Fault::GlobalRace => "race on global memory",
+            Fault::StreamRace => "race between streams",
+            Fault::UnwrittenGlobalRead => "read of unwritten global memory",
+            Fault::UnreadElement => "part of a view is never read, starting",
         })?;
-        if let Some(address) = self.address {
+        if let Some(element) = &self.element {
+            write!(f, " at `{element}`")?;
+        } else if let Some(address) = self.address {
             write!(f, " at {address:#x}")?;
         }
         match self.block {
+            _ if self.fault.is_of_launches() => {}
             [x, 0, 0] => write!(f, " in block {x}")?,
             block => write!(f, " in block {block:?}")?,
         }
         for Party { thread, action, location } in &self.parties {
-            write!(f, "\n  thread {thread} {action}")?;
+            match self.fault.is_of_launches() {
+                true => write!(f, "\n  {action}")?,
+                false => write!(f, "\n  thread {thread} {action}")?,
+            }
             if let Some(location) = location {
                 write!(f, " at {location}")?;
             }
@@ -106,7 +135,7 @@ impl fmt::Display for Report {
 impl std::error::Error for Report {}
 
 /// A place in a kernel's source.
-pub(super) type Site = &'static Location<'static>;
+pub(crate) type Site = &'static Location<'static>;
 
 /// A report that does not know its block yet.
 pub(super) struct Finding {
@@ -139,6 +168,7 @@ impl Finding {
     }
 
     pub fn in_block(self, block: [usize; 3]) -> Box<Report> {
-        Box::new(Report { fault: self.fault, block, parties: self.parties, address: self.address })
+        let Finding { fault, parties, address, .. } = self;
+        Box::new(Report { fault, block, parties, address, element: None })
     }
 }

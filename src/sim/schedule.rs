@@ -1,80 +1,169 @@
 //! Runs the fibers of one cluster at a time, and completes the operations that they wait at.
 
-use super::job::{Job, Stop};
+use super::global;
+use super::job::Region;
 use super::lanes::{self, Source};
+use super::launch::{Launch, lock};
 use super::memory::Memory;
-use super::report::{Fault, Finding, Site};
+use super::report::{Fault, Finding, Report, Site};
 use super::stacks::Stacks;
 use super::thread::{BLOCK, Block, State, Thread};
-use super::warnings::Warnings;
+use super::unread::Usages;
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult};
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
+use std::rc::Rc;
+use tilefold_races::{Observer, Order};
 
 type Fiber = Coroutine<(), (), (), DefaultStack>;
 
-/// Runs the clusters that `claims` gives, by their row-major number, on this core.
-pub(super) fn run_clusters(
-    job: Job<'_>,
-    mut loan: Stacks,
-    claims: impl Iterator<Item = usize>,
-    warnings: &Mutex<Warnings>,
-) -> Result<(), Stop> {
-    let (threads, stacks) = (job.cluster * job.threads, &mut loan.idle);
-    let block = Block {
-        job,
-        origin: Cell::new([0; 3]),
-        rank: Cell::new(0),
-        all_threads: (0..threads).map(|_| Thread::new()).collect(),
-        running: Cell::new(0),
-        memory: RefCell::new(Memory::new(&job).map_err(Stop::NoMemory)?),
-        finding: Cell::new(None),
-        unwritten: Cell::new(None),
-        warnings,
-    };
+/// How a cluster's turn ends.
+pub(super) enum Turn {
+    Ended,
+    /// A thread may be waiting for global memory to change. Its looks have this cost in steps.
+    Polls {
+        cost: u64,
+        has_written: bool,
+    },
+}
 
-    let outer = BLOCK.replace(std::ptr::from_ref(&block).cast());
-    let mut fibers = Vec::with_capacity(threads);
-    let mut result = Ok(());
-    for number in claims.map(|cluster| cluster * job.cluster) {
-        let [x, y, _] = job.grid;
-        block.origin.set([number % x, number / x % y, number / (x * y)]);
-        block.memory.borrow_mut().start_cluster();
-        fibers.extend(stacks.drain(..).enumerate().map(|(id, stack)| block.spawn(id, stack)));
-        result = block.run(&mut fibers).map_err(|finding| {
-            let rank = finding.rank.unwrap_or(block.rank.get());
-            Stop::Fault(finding.in_block(block.index_of(rank)))
-        });
-        for (id, mut fiber) in fibers.drain(..).enumerate() {
-            block.rank.set(id / job.threads);
-            block.running.set(id % job.threads);
-            block.all_threads[id].state.set(State::Abandoned);
-            fiber.force_unwind();
-            stacks.push(fiber.into_stack());
-        }
-        let done = std::mem::take(&mut block.memory.borrow_mut().statistics);
-        job.statistics.lock().expect("nothing panics while holding the statistics").add(done);
-        if result.is_err() {
-            break;
-        }
+/// Room for one cluster, and the one that is under way in it.
+pub(super) struct Cluster<'a> {
+    /// Its row-major number.
+    pub number: usize,
+    /// The fibers point to it, so it must not move.
+    block: Rc<Block<'a>>,
+    fibers: Vec<Fiber>,
+    stacks: Stacks,
+    steps_before_turn: u64,
+}
+
+impl<'a> Cluster<'a> {
+    pub fn new(launch: &'a Launch<'a>, stacks: Stacks) -> std::io::Result<Self> {
+        let job = launch.job;
+        let observer = |(checker, memory)| Observer::new(checker, global::shape(&job), memory);
+        let block = Block {
+            job,
+            launch,
+            origin: Cell::new([0; 3]),
+            rank: Cell::new(0),
+            all_threads: (0..job.cluster * job.threads).map(|_| Thread::new()).collect(),
+            running: Cell::new(0),
+            memory: RefCell::new(Memory::new(&job)?),
+            finding: Cell::new(None),
+            unwritten: Cell::new(None),
+            warnings: &launch.warnings,
+            observer: launch.checker.map(observer).map(RefCell::new),
+            usages: RefCell::new(Usages::new(job.regions)),
+            steps_left: Cell::new(0),
+            has_pollers: Cell::new(false),
+            poller: Cell::new(None),
+            cost_of_polls: Cell::new(0),
+            has_written: Cell::new(false),
+        };
+        let (block, fibers) = (Rc::new(block), Vec::new());
+        Ok(Cluster { number: 0, block, fibers, stacks, steps_before_turn: 0 })
     }
-    BLOCK.set(outer);
-    result
+
+    pub fn start(&mut self, number: usize) {
+        let block = &*self.block;
+        self.number = number;
+        block.origin.set(block.job.index_of(number * block.job.cluster));
+        block.steps_left.set(block.job.step_limit().saturating_add(1));
+        block.memory.borrow_mut().start_cluster();
+        block.order(|order| order.start(number as u64));
+        let stacks = self.stacks.idle.drain(..).enumerate();
+        self.fibers.extend(stacks.map(|(id, stack)| block.spawn(id, stack)));
+    }
+
+    pub fn take_turn(&mut self) -> Result<Turn, Box<Report>> {
+        let block = &*self.block;
+        self.steps_before_turn = block.steps_left.get();
+        block.poller.set(None);
+        let outcome = block.as_current(|| block.run(&mut self.fibers)).map_err(|finding| {
+            let rank = finding.rank.unwrap_or(block.rank.get());
+            finding.in_block(block.index_of(rank))
+        });
+        let (cost, has_written) = (block.cost_of_polls.take(), block.has_written.take());
+        if outcome.is_ok() && block.poller.get().is_some() {
+            return Ok(Turn::Polls { cost, has_written });
+        }
+        self.end();
+        outcome.map(|()| Turn::Ended)
+    }
+
+    /// Does not count the last turn towards the limit of steps.
+    pub fn forgive_turn(&self) {
+        self.block.steps_left.set(self.steps_before_turn);
+    }
+
+    /// The report on a cluster whose last turn ended in polling.
+    pub fn waits_in_vain(&self, some_have_not_started: bool) -> Box<Report> {
+        let (block, (rank, id)) = (&*self.block, self.block.poller.get().expect("it has polled"));
+        let thread = &block.threads_of(rank)[id];
+        let action = match some_have_not_started {
+            true => "waits for a block that has no room to start",
+            false => "waits for a change that no thread makes",
+        };
+        let address = thread.patience.get().last.map(|(address, _)| address);
+        let finding = Finding::new(Fault::StepLimit, address);
+        let mut report =
+            finding.by(id, action, Some(thread.site.get())).in_block(block.index_of(rank));
+        report.element = address.and_then(|at| Region::name_of(block.job.regions, at as u64));
+        report
+    }
+
+    fn end(&mut self) {
+        let (block, threads) = (&*self.block, self.block.job.threads);
+        block.as_current(|| {
+            for (id, mut fiber) in self.fibers.drain(..).enumerate() {
+                block.rank.set(id / threads);
+                block.running.set(id % threads);
+                block.all_threads[id].state.set(State::Abandoned);
+                fiber.force_unwind();
+                self.stacks.idle.push(fiber.into_stack());
+            }
+        });
+        let done = std::mem::take(&mut block.memory.borrow_mut().statistics);
+        lock(block.job.statistics).add(done);
+    }
+}
+
+impl Drop for Cluster<'_> {
+    fn drop(&mut self) {
+        self.end();
+        lock(&self.block.launch.usages).merge(&self.block.usages.borrow());
+    }
 }
 
 impl Block<'_> {
+    fn as_current<R>(&self, work: impl FnOnce() -> R) -> R {
+        let outer = BLOCK.replace(std::ptr::from_ref(self).cast());
+        let result = work();
+        BLOCK.set(outer);
+        result
+    }
+
+    /// Tells the checker of global memory, if there is one, how the threads synchronise.
+    #[inline]
+    pub(super) fn order(&self, tell: impl FnOnce(&mut Order)) {
+        if let Some(observer) = &self.observer {
+            tell(&mut observer.borrow_mut().order);
+        }
+    }
+
     fn spawn(&self, id: usize, stack: DefaultStack) -> Fiber {
         let thread = &self.all_threads[id];
         thread.state.set(State::Ready);
         thread.barriers.set(0);
         thread.dirty_buffers.set(0);
+        thread.patience.take();
         let body = move |yielder: &_, ()| {
             thread.yielder.set(yielder);
             (self.job.entry)();
         };
-        // SAFETY: `run_clusters` ends every fiber before the block and the job go away.
+        // SAFETY: `Cluster` ends every fiber before the block and the job go away.
         unsafe { Coroutine::with_stack_unchecked(stack, body) }
     }
 
@@ -87,15 +176,19 @@ impl Block<'_> {
         })
     }
 
-    /// The blocks take turns, from one barrier of the cluster to the next.
+    /// The blocks take turns, from one barrier of the cluster to the next, until they end or one polls.
     fn run_to_end(&self, fibers: &mut [Fiber]) -> Result<(), Box<Finding>> {
         let (ranks, leader) = (0..self.job.cluster, |rank| &self.threads_of(rank)[0]);
         let has_ended = |&rank: &usize| leader(rank).state.get() == State::Returned;
         loop {
             for (rank, fibers) in fibers.chunks_mut(self.job.threads).enumerate() {
                 self.rank.set(rank);
-                self.memory.borrow_mut().switch_block();
+                self.memory.borrow_mut().switch_block(rank);
+                self.order(|order| order.run(rank));
                 self.run_block(fibers)?;
+            }
+            if self.poller.get().is_some() {
+                return Ok(());
             }
             ranks
                 .clone()
@@ -111,16 +204,21 @@ impl Block<'_> {
                     .by(0, format!("of block {other} of the cluster {action}"), site));
             }
             self.memory.borrow_mut().pass_cluster_barrier();
+            self.order(|order| order.cluster_barrier());
             self.all_threads.iter().for_each(|thread| thread.state.set(State::Ready));
         }
     }
 
-    /// Runs a block until all its threads have returned, or wait at one barrier of the cluster.
+    /// Runs a block until all its threads have returned or wait at one barrier of the cluster, or until
+    /// one polls.
     fn run_block(&self, fibers: &mut [Fiber]) -> Result<(), Box<Finding>> {
         let (lanes, threads) = (self.job.simulator.target.lanes(), self.threads());
         loop {
             for (warp, fibers) in fibers.chunks_mut(lanes).enumerate() {
                 self.run_warp(warp * lanes, fibers)?;
+            }
+            if self.wake_pollers() {
+                return Ok(());
             }
             if self.job.cluster == 1 {
                 self.check_unwritten()?;
@@ -134,9 +232,24 @@ impl Block<'_> {
             if threads[first].state.get() == State::AtClusterBarrier {
                 return Ok(());
             }
-            self.memory.borrow_mut().pass_barrier();
+            self.memory.borrow_mut().pass_barrier(self.rank.get());
+            self.order(Order::barrier);
             threads.iter().for_each(|thread| thread.state.set(State::Ready));
         }
+    }
+
+    /// Readies the running block's threads that poll for its next turn, and says whether there are any.
+    fn wake_pollers(&self) -> bool {
+        if !self.has_pollers.take() {
+            return false;
+        }
+        for (id, thread) in self.threads().iter().enumerate() {
+            if thread.state.get() == State::Polling {
+                thread.state.set(State::Ready);
+                self.poller.set(self.poller.get().or(Some((self.rank.get(), id))));
+            }
+        }
+        true
     }
 
     fn check_unwritten(&self) -> Result<(), Box<Finding>> {
@@ -145,7 +258,7 @@ impl Block<'_> {
         Err(finding.by(read.thread, "reads it", Some(read.site)))
     }
 
-    /// Runs one warp until each of its threads has returned or waits at a barrier.
+    /// Runs one warp until each of its threads has returned or waits at a barrier, or for one that polls.
     fn run_warp(&self, first: usize, fibers: &mut [Fiber]) -> Result<(), Box<Finding>> {
         let warp = &self.threads()[first..first + fibers.len()];
         loop {
@@ -169,15 +282,37 @@ impl Block<'_> {
                     }
                     Ok(present) => {
                         self.exchange(warp, present);
+                        self.order(|order| order.exchange(first));
                         progress = true;
                     }
                 }
             }
-            if !progress {
+            if progress {
+                continue;
+            }
+            let polls = |thread: &Thread| thread.state.get() == State::Polling;
+            if self.has_pollers.get() && warp.iter().any(polls) {
+                return Ok(());
+            } else if !self.meet(first, warp) {
                 return stuck
                     .map_or(Ok(()), |(waiting, other)| Err(self.divergence(waiting, other)));
             }
         }
+    }
+
+    /// Orders the accesses of the lanes that wait for that, and says whether there were any.
+    fn meet(&self, first: usize, warp: &[Thread]) -> bool {
+        let mut lanes = 0;
+        for (lane, thread) in warp.iter().enumerate() {
+            if matches!(thread.state.get(), State::AtWarpBarrier) {
+                thread.state.set(State::Ready);
+                lanes |= 1 << lane;
+            }
+        }
+        if lanes != 0 {
+            self.order(|order| order.meet(first, lanes));
+        }
+        lanes != 0
     }
 
     /// Answers the lanes that ask whether all 32 are with them, and says whether there were any.

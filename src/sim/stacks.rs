@@ -14,6 +14,9 @@ const STACK_BYTES: usize = 1 << 20;
 /// Each stack takes two memory mappings, of which Linux allows a process 65,530.
 const MAX_STACKS: usize = 16 * 1024;
 
+/// One launch at a time may have this many more, for blocks that wait for one another.
+pub(super) const RESERVE_STACKS: usize = 8 * 1024;
+
 /// What stays free under a cap, since an ordinary allocation that fails ends the process.
 const HEADROOM_BYTES: usize = 32 << 20;
 
@@ -24,10 +27,16 @@ struct Pool {
     /// Launches are served in order, or small blocks could keep a large cluster waiting for ever.
     next_ticket: u64,
     serving: u64,
+    is_reserve_taken: bool,
 }
 
-static POOL: Mutex<Pool> =
-    Mutex::new(Pool { spare: Vec::new(), lent: 0, next_ticket: 0, serving: 0 });
+static POOL: Mutex<Pool> = Mutex::new(Pool {
+    spare: Vec::new(),
+    lent: 0,
+    next_ticket: 0,
+    serving: 0,
+    is_reserve_taken: false,
+});
 static CHANGED: Condvar = Condvar::new();
 
 fn pool() -> MutexGuard<'static, Pool> {
@@ -106,6 +115,34 @@ impl Stacks {
     pub fn left_over(count: usize) -> Option<Stacks> {
         let mut pool = pool();
         if pool.serving == pool.next_ticket { pool.lend_freely(count) } else { None }
+    }
+}
+
+/// The right to stacks beyond the budget. Its holder waits for no other launch, so it gets to its end.
+pub(super) struct Reserve {
+    /// False for a launch from inside a simulated kernel, which could wait for itself.
+    is_own: bool,
+}
+
+impl Reserve {
+    pub fn wait_for() -> Reserve {
+        let is_own = !super::thread::is_in_kernel();
+        if is_own {
+            let free = CHANGED.wait_while(pool(), |pool| pool.is_reserve_taken);
+            free.unwrap_or_else(PoisonError::into_inner).is_reserve_taken = true;
+        }
+        Reserve { is_own }
+    }
+
+    pub fn lend(&self, count: usize) -> Option<Stacks> {
+        pool().lend(count, |_| HEADROOM_BYTES).ok()
+    }
+}
+
+impl Drop for Reserve {
+    fn drop(&mut self) {
+        pool().is_reserve_taken &= !self.is_own;
+        CHANGED.notify_all();
     }
 }
 

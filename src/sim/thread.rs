@@ -1,10 +1,14 @@
 //! The simulator as a running kernel sees it.
 
+use super::global;
 use super::job::Job;
-use super::memory::{Access, Memory, RANK_SHIFT};
+use super::launch::{Launch, lock};
+use super::memory::{Access, Memory, RANK_SHIFT, updated};
 use super::report::{Fault, Finding, Site};
 #[cfg(feature = "emulator")]
 use super::trace::{TRACER, Tracer};
+use super::unread::{Usage, Usages};
+use super::waiting::{Look, Patience};
 use super::warnings::Warnings;
 use crate::targets::Target;
 use crate::targets::instruction::{AtomicOp, Chunk, LaneOp, Members, Space};
@@ -12,6 +16,7 @@ use corosensei::Yielder;
 use std::cell::{Cell, RefCell};
 use std::panic::Location;
 use std::sync::Mutex;
+use tilefold_races::{self as races, Observer, Ordering, Scope, Verb};
 
 /// Why a fiber is not running.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,8 +28,11 @@ pub(super) enum State {
     },
     /// It asks whether its whole warp is at this line, for this purpose.
     AtRollCall(&'static str),
+    AtWarpBarrier,
     AtBarrier,
     AtClusterBarrier,
+    /// It may be waiting for global memory to change, and lets others run.
+    Polling,
     Returned,
     Faulted,
     /// Its block has ended, and its stack is being unwound.
@@ -41,6 +49,9 @@ pub(super) struct Thread {
     pub received: Cell<Option<u32>>,
     pub barriers: Cell<usize>,
     pub dirty_buffers: Cell<u32>,
+    pub patience: Cell<Patience>,
+    /// Whether the checker is not to hear of its reads.
+    is_muted: Cell<bool>,
     pub yielder: Cell<*const Yielder<(), ()>>,
     /// Whether the launch came from a destructor during the host's own panic.
     began_in_panic: bool,
@@ -49,6 +60,7 @@ pub(super) struct Thread {
 /// The block that one core is running, and the rest of its cluster.
 pub(super) struct Block<'a> {
     pub job: Job<'a>,
+    pub launch: &'a Launch<'a>,
     /// The x, y and z of the cluster's first block.
     pub origin: Cell<[usize; 3]>,
     /// The running block's place in the cluster.
@@ -65,7 +77,19 @@ pub(super) struct Block<'a> {
     pub unwritten: Cell<Option<Access>>,
     /// Those of the whole launch.
     pub warnings: &'a Mutex<Warnings>,
+    /// Present if global memory is checked.
+    pub observer: Option<RefCell<Observer<'a>>>,
+    pub usages: RefCell<Usages>,
+    pub steps_left: Cell<u64>,
+    /// Whether a thread of the running block polls, and the rank and number of the first in this turn.
+    pub has_pollers: Cell<bool>,
+    pub poller: Cell<Option<(usize, usize)>>,
+    /// What its looks at global memory have cost in this turn, and whether it has changed any.
+    pub cost_of_polls: Cell<u64>,
+    pub has_written: Cell<bool>,
 }
+
+const RELAXED: Ordering = Ordering { acquires: false, releases: false, scope: Scope::Device };
 
 thread_local! {
     pub(super) static BLOCK: Cell<*const Block<'static>> = const { Cell::new(std::ptr::null()) };
@@ -105,6 +129,41 @@ impl Block<'_> {
         let [x, y, z] = self.origin.get();
         [x + rank, y, z]
     }
+
+    /// Counts a step of the running thread.
+    #[inline]
+    fn step(&self) {
+        // It is one only once, so that destructors can still run after the fault.
+        if self.steps_left.replace(self.steps_left.get().wrapping_sub(1)) == 1 {
+            fail(
+                Fault::StepLimit,
+                format!("is still running after {} steps", self.job.step_limit()),
+            );
+        }
+    }
+
+    /// Tells the checker of a global access that the running thread is about to make.
+    #[inline]
+    fn observe(&self, thread: &Thread, verb: Verb, address: usize, bytes: usize) {
+        if let Some(observer) = &self.observer {
+            let site = global::number_of(thread.site.get());
+            let access = races::Access { site, verb, bytes, ordering: RELAXED };
+            observer.borrow_mut().access(&access, &[(self.running.get(), address as u64)]);
+        }
+    }
+
+    /// Lets others run if the thread seems to wait for them.
+    #[inline]
+    fn note(&self, thread: &Thread, look: Look, address: usize, value: u64) {
+        let mut patience = thread.patience.get();
+        let (cost, yields) = patience.spend(look, address, value);
+        thread.patience.set(patience);
+        self.cost_of_polls.set(self.cost_of_polls.get() + cost);
+        if yields {
+            self.has_pollers.set(true);
+            thread.wait(State::Polling);
+        }
+    }
 }
 
 impl Thread {
@@ -116,6 +175,8 @@ impl Thread {
             received: Cell::new(None),
             barriers: Cell::new(0),
             dirty_buffers: Cell::new(0),
+            patience: Cell::default(),
+            is_muted: Cell::new(false),
             yielder: Cell::new(std::ptr::null()),
             began_in_panic: std::thread::panicking(),
         }
@@ -218,6 +279,7 @@ pub(crate) fn cluster_address(offset: usize, rank: u32) -> usize {
 
 fn wait_at_barrier(state: State) {
     with(|block, thread| {
+        block.step();
         let number = thread.barriers.replace(thread.barriers.get() + 1);
         if block.job.simulator.skipped_barrier != Some(number) {
             thread.wait(state);
@@ -227,13 +289,66 @@ fn wait_at_barrier(state: State) {
 
 /// Blocks run on several cores, whose accesses to global memory are relaxed atomics.
 pub(crate) fn fence() {
-    with(|_, _| std::sync::atomic::fence(std::sync::atomic::Ordering::AcqRel));
+    with(|block, _| {
+        block.step();
+        std::sync::atomic::fence(std::sync::atomic::Ordering::AcqRel);
+        let ordering = Ordering { acquires: true, releases: true, ..RELAXED };
+        block.order(|order| order.fence(block.running.get(), ordering));
+    });
+}
+
+/// A barrier for those lanes of the warp that come to one.
+pub(crate) fn order_lanes() {
+    with(|_, thread| thread.wait(State::AtWarpBarrier));
+}
+
+/// Notes that a tile is loaded from the view with this base and these extents.
+#[inline]
+pub(crate) fn loads_tile(base: usize, extents: [usize; 2]) {
+    note_usage(base, extents, |thread| Usage::Loaded(thread.site.get()));
+}
+
+/// Notes that the launch need not read all of such a view.
+#[inline]
+pub(crate) fn may_stay_unread(base: usize, extents: [usize; 2]) {
+    note_usage(base, extents, |_| Usage::MayStayUnread);
+}
+
+#[inline]
+fn note_usage(base: usize, extents: [usize; 2], usage: fn(&Thread) -> Usage) {
+    with(|block, thread| {
+        if block.observer.is_some() {
+            block.usages.borrow_mut().note(block.job.regions, base, extents, usage(thread));
+        }
+    });
+}
+
+/// While this lives, the checker does not hear of the thread's plain reads.
+pub(crate) struct DeclaredReads(());
+
+/// For a load that reads more global memory than it uses: `used` names the address and the size of each
+/// part that counts.
+pub(crate) fn declare_reads(used: impl FnOnce(&mut dyn FnMut(usize, usize))) -> DeclaredReads {
+    with(|block, thread| {
+        if block.observer.is_some() {
+            used(&mut |address, bytes| block.observe(thread, Verb::Read, address, bytes));
+        }
+        thread.is_muted.set(true);
+    });
+    DeclaredReads(())
+}
+
+impl Drop for DeclaredReads {
+    fn drop(&mut self) {
+        with(|_, thread| thread.is_muted.set(false));
+    }
 }
 
 /// Runs a cross-lane instruction together with the lanes of `members`.
 #[inline]
 pub(crate) fn lane_op(op: LaneOp, word: u32, members: Members) -> Option<u32> {
-    with(|_, thread| {
+    with(|block, thread| {
+        block.step();
         thread.offered.set(word);
         thread.wait(State::AtLaneOp { op, members });
         thread.received.get()
@@ -248,25 +363,21 @@ pub(crate) fn roll_call(purpose: &'static str) -> bool {
     })
 }
 
-#[inline]
-fn access<R>(
-    space: Space,
-    address: usize,
-    bytes: usize,
-    perform: impl FnOnce(&Block<'_>, &mut Memory, &Access) -> Result<R, Box<Finding>>,
-) -> R {
-    with(|block, thread| {
-        let access = Access {
-            rank: block.rank.get(),
-            thread: block.running.get(),
-            site: thread.site.get(),
-            space,
-            address,
-            bytes,
-        };
-        perform(block, &mut block.memory.borrow_mut(), &access)
-    })
-    .unwrap_or_else(|finding| stop(finding))
+impl Block<'_> {
+    /// Makes an access of the running thread, or ends the launch.
+    #[inline]
+    fn access<R>(
+        &self,
+        thread: &Thread,
+        (space, address, bytes): (Space, usize, usize),
+        perform: impl FnOnce(&mut Memory, &Access) -> Result<R, Box<Finding>>,
+    ) -> R {
+        self.step();
+        let (rank, site) = (self.rank.get(), thread.site.get());
+        let access = Access { rank, thread: self.running.get(), site, space, address, bytes };
+        let outcome = perform(&mut self.memory.borrow_mut(), &access);
+        outcome.unwrap_or_else(|finding| stop(finding))
+    }
 }
 
 /// Hands a global access of a traced block to its tracer.
@@ -298,13 +409,26 @@ pub(crate) fn read(space: Space, address: usize, bytes: usize) -> Chunk {
     if let Some(chunk) = traced(space, address, bytes, Tracer::read) {
         return chunk;
     }
-    access(space, address, bytes, |block, memory, access| {
-        let chunk = memory.read(access)?;
-        if space == Space::Shared && block.unwritten.get().is_none() && memory.is_unwritten(access)
-        {
-            block.unwritten.set(Some(*access));
+    with(|block, thread| {
+        let (chunk, may_change) =
+            block.access(thread, (space, address, bytes), |memory, access| {
+                let found = memory.read(access)?;
+                if space == Space::Shared
+                    && block.unwritten.get().is_none()
+                    && memory.is_unwritten(access)
+                {
+                    block.unwritten.set(Some(*access));
+                }
+                Ok(found)
+            });
+        if matches!(space, Space::Global) {
+            if !thread.is_muted.get() {
+                block.observe(thread, Verb::Read, address, bytes);
+            }
+            let look = if may_change { Look::Perhaps } else { Look::Not };
+            block.note(thread, look, address, chunk.0[0] as u64);
         }
-        Ok(chunk)
+        chunk
     })
 }
 
@@ -313,7 +437,14 @@ pub(crate) fn write(space: Space, address: usize, bytes: usize, chunk: Chunk) {
     if traced(space, address, bytes, |tracer, access| tracer.write(access, chunk)).is_some() {
         return;
     }
-    access(space, address, bytes, |_, memory, access| memory.write(access, chunk));
+    with(|block, thread| {
+        if matches!(space, Space::Global) {
+            block.observe(thread, Verb::Write, address, bytes);
+            block.has_written.set(true);
+            block.note(thread, Look::Not, address, 0);
+        }
+        block.access(thread, (space, address, bytes), |memory, access| memory.write(access, chunk));
+    });
 }
 
 pub(crate) fn atomic(op: AtomicOp, address: usize, bytes: usize, operands: [u64; 2]) -> u64 {
@@ -323,5 +454,26 @@ pub(crate) fn atomic(op: AtomicOp, address: usize, bytes: usize, operands: [u64;
     {
         return old;
     }
-    access(Space::Global, address, bytes, |_, memory, access| memory.atomic(access, op, operands))
+    let verb = match op {
+        AtomicOp::Load => Verb::AtomicRead,
+        AtomicOp::Store => Verb::AtomicWrite,
+        _ => Verb::Update,
+    };
+    with(|block, thread| {
+        let old = block.access(thread, (Space::Global, address, bytes), |memory, access| {
+            let locks = &block.launch.atomics;
+            let _as_one = block.observer.is_some().then(|| lock(&locks[address / 8 % locks.len()]));
+            block.observe(thread, verb, address, bytes);
+            memory.atomic(access, op, operands)
+        });
+        let changes = (updated(old, op, bytes, operands) ^ old) << (64 - 8 * bytes) != 0;
+        block.has_written.set(block.has_written.get() | changes);
+        let look = match verb {
+            Verb::AtomicWrite => Look::Not,
+            _ if changes => Look::Perhaps,
+            _ => Look::Likely,
+        };
+        block.note(thread, look, address, old ^ operands[0].rotate_left(32));
+        old
+    })
 }

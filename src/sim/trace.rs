@@ -3,9 +3,9 @@
 //! A traced block runs on memory that is not the host's, such as the emulator's.
 
 use super::job::Job;
+use super::launch::Launch;
 use super::memory::{Access, to_chunk, updated};
 use super::report::Site;
-use super::schedule;
 use super::stacks::Stacks;
 use crate::targets::instruction::{AtomicOp, Chunk};
 use std::cell::RefCell;
@@ -95,12 +95,7 @@ pub(crate) fn run(
         }));
         // A thread that was stopped is a fault to those that wait for it. What came before still counts.
         if let Ok(stacks) = Stacks::wait_for(job.cluster * job.threads) {
-            drop(schedule::run_clusters(
-                job,
-                stacks,
-                std::iter::once(cluster),
-                &Default::default(),
-            ));
+            Launch::new(job, cluster..cluster + 1, None).work(stacks);
         }
         let tracer = TRACER.take().expect("it was set above");
         for (&kind, threads) in &tracer.addresses {

@@ -193,6 +193,8 @@ impl<T: Value> Window<T> {
         let part = Part::new::<D>(self, before);
         // Two vectors are no better than two elements.
         if (self.strides[1] == 1) & !(T::BYTES == 8 && part.is_skewed) {
+            #[cfg(not(tilefold_device))]
+            let _unheard = part.is_skewed.then(|| self.declare_reads::<D>());
             // SAFETY: the caller's promise.
             if let (runs, true) = unsafe { part.load::<D>(padding) } {
                 let mut tile = Tile::build(|_| None);
@@ -208,6 +210,21 @@ impl<T: Value> Window<T> {
         }
         // SAFETY: the caller's promise.
         unsafe { self.load_cells(padding) }
+    }
+
+    /// Tells the simulator this thread's own elements. Its vectors also reach into those of others, but
+    /// what it drops races with nothing.
+    #[cfg(not(tilefold_device))]
+    fn declare_reads<D: Distribution>(self) -> crate::sim::thread::DeclaredReads {
+        let address = self.addresses::<D>(false);
+        crate::sim::thread::declare_reads(|reads| {
+            Self::each_run::<D>(|[row, col]| {
+                let mut inside = (col..col + Run::<T, D>::COUNT).map_while(|at| address([row, at]));
+                if let Some(first) = inside.next() {
+                    reads(first.address.addr(), (1 + inside.count()) * T::BYTES);
+                }
+            });
+        })
     }
 
     /// [`store`](Self::store) to global memory. Only AMD writes runs that are not aligned.

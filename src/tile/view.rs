@@ -207,6 +207,8 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
 
     #[inline]
     fn load_or<D: Distribution>(&self, origin: impl Position, padding: Option<T>) -> Tile<T, D> {
+        #[cfg(not(tilefold_device))]
+        crate::sim::thread::loads_tile(self.base.address.addr(), self.frame.extents);
         let window = self.window::<D, _>(origin);
         // SAFETY: the window is part of the view, as is what lies to the left of it.
         sourced!(Sources::of::<D, _>(self.base.address.addr(), origin), unsafe {
@@ -216,6 +218,14 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
                 window.load(padding)
             }
         })
+    }
+
+    /// Says that this launch is meant to load only some of the view, as a lookup of rows does. The
+    /// simulator would otherwise warn of the rest. On a GPU it does nothing.
+    #[inline]
+    pub fn allow_unread(&self) {
+        #[cfg(not(tilefold_device))]
+        crate::sim::thread::may_stay_unread(self.base.address.addr(), self.frame.extents);
     }
 
     /// Whether tiles of `D` get code for wide accesses to rows that start anywhere.
@@ -269,6 +279,8 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
         strides: [usize; 2],
     ) -> View<T, Strided, A> {
         mark();
+        // What the matrices of a launch leave out is the gaps of a strided tensor.
+        self.allow_unread();
         let contiguous = (self.rows() == 1) & (self.frame.strides[1] == 1);
         if (extents[0] > 0) & (extents[1] > 0) {
             let reach = |axis: usize| (extents[axis] - 1).saturating_mul(strides[axis]);

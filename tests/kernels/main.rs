@@ -10,6 +10,7 @@ mod distributions;
 #[cfg(all(feature = "nvptx", feature = "amdgpu"))]
 mod emitted;
 mod exits;
+mod global;
 mod launch;
 mod lowering;
 mod math;

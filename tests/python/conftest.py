@@ -33,7 +33,7 @@ def release(source: Path, tmp_path_factory: pytest.TempPathFactory) -> Release:
     cargo(source, *arguments, CARGO_BUILD_BUILD_DIR="", CARGO_NET_OFFLINE=online)
     unpacked = tmp_path_factory.mktemp("release") / "with spaces"
     patches = "\n[patch.crates-io]\n"
-    for name in ["tilefold", "tilefold-emulator", "tilefold-macros"]:
+    for name in ["tilefold", "tilefold-emulator", "tilefold-macros", "tilefold-races"]:
         [archive] = (source / "target/package").glob(f"{name}-[0-9]*.crate")
         with tarfile.open(archive) as files:
             files.extractall(unpacked, filter="data")

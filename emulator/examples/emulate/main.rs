@@ -7,7 +7,9 @@ use argument::Argument;
 use clap::{Parser, ValueEnum};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use tilefold_emulator::{Approximation, Image, Kernel, Launch, Profile, ProfileOptions, Settings};
+use tilefold_emulator::{
+    Approximation, GlobalRaces, Image, Kernel, Launch, Profile, ProfileOptions, Settings,
+};
 
 /// Runs one kernel of a PTX file or an AMD code object on the CPU.
 #[derive(Parser)]
@@ -47,6 +49,9 @@ struct Options {
     /// Lets AMD's loads and stores have any address, as the hardware does
     #[arg(long)]
     unaligned: bool,
+    /// Makes a race in global memory an error, not a warning
+    #[arg(long)]
+    strict: bool,
     /// LLVM's disassembler, for a code object
     #[arg(long, value_name = "PROGRAM", default_value = option_env!("LLVM_OBJDUMP").unwrap_or("llvm-objdump"))]
     objdump: PathBuf,
@@ -75,6 +80,7 @@ impl Options {
     fn settings(&self) -> Settings {
         let mut settings = Settings::default();
         (settings.step_limit, settings.unaligned) = (self.step_limit, self.unaligned);
+        settings.global_races = if self.strict { GlobalRaces::Fail } else { GlobalRaces::Warn };
         settings.approximation = match self.approximate {
             Skew::Nearest => Approximation::Nearest,
             Skew::Above => Approximation::Above,

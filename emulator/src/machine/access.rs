@@ -7,6 +7,7 @@ use crate::error::{Checked, Finding};
 use crate::memory::{BUFFERS, PRIVATE, Region, SHARED, Scratch, Touch, WIDEST, split_rank};
 use crate::profile::Verb;
 use crate::program::{Access, Alignment, Function, Inputs, Lanes, Place, Space};
+use tilefold_races::Verb::{Update, WriteOfEitherKind};
 
 /// One lane's bytes, in both worlds. There is room to read any part as eight bytes.
 type Bytes = [[u8; WIDEST + 8]; 2];
@@ -257,10 +258,11 @@ impl<'job> Running<'_, 'job> {
     pub fn load(&mut self, access: &Access) -> Checked {
         let (lanes, addresses) = self.addresses(access, Verb::Load)?;
         let job = self.common.job;
+        let _in_one_order = access.is_strong.then(|| job.atomics.lock());
+        self.observe(access, job.kernel.model.load(access), &addresses);
         if self.load_together(access, &addresses)? {
             return Ok(());
         }
-        let _in_one_order = access.is_strong.then(|| job.atomics.lock());
         let (mut differing, mut origin) = (0, None);
         for lane in lanes_of(lanes) {
             let spot = self.locate(access, lane, addresses[lane], false)?;
@@ -277,6 +279,11 @@ impl<'job> Running<'_, 'job> {
 
     pub fn store(&mut self, access: &Access) -> Checked {
         let (lanes, addresses) = self.addresses(access, Verb::Store)?;
+        let (job, model) = (self.common.job, &self.common.job.kernel.model);
+        let verb = model.store(access);
+        let may_release = verb == WriteOfEitherKind && model.synchronises && job.checker.is_some();
+        let _in_one_order = (access.is_strong || may_release).then(|| job.atomics.lock());
+        self.observe(access, verb, &addresses);
         let (count, registers, mut origin) = (self.lanes(), &mut self.warp.registers, None);
         if access.parts.iter().any(|&part| registers.differs(part, lanes)) {
             for &part in &access.parts {
@@ -297,8 +304,6 @@ impl<'job> Running<'_, 'job> {
                 }
             }
         }
-        let job = self.common.job;
-        let _in_one_order = access.is_strong.then(|| job.atomics.lock());
         // After a butterfly each lane has the total, rounded in an order of its own, and Triton has
         // them all store it in one place. That is no race: as on hardware, one of the values stays.
         let may_repeat = self.warp.has_shuffled && access.space == Space::Shared;
@@ -323,6 +328,7 @@ impl<'job> Running<'_, 'job> {
             });
         }
         let _in_one_order = job.atomics.lock();
+        self.observe(access, Update, &addresses);
         let (mut olds, counts) = ([[0; 64]; 2], self.common.counts);
         for lane in lanes_of(lanes) {
             let spot = self.locate(access, lane, addresses[lane], true)?;

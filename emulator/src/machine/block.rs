@@ -10,6 +10,7 @@ use crate::profile::{Recorder, Session};
 use crate::program::Half;
 use crate::{Counts, Fault};
 use std::mem::{swap, take};
+use tilefold_races::{Observer, Order};
 
 /// What the warps of a block have in common.
 pub struct Common<'a> {
@@ -17,6 +18,10 @@ pub struct Common<'a> {
     /// Its own shared memory, and that of the others. The cluster lends it both for each turn.
     pub shared: Scratch,
     pub cluster: Distributed,
+    /// Present if global memory is checked. The cluster lends this too.
+    pub observer: Option<Box<Observer<'a>>>,
+    /// The first thread that has polled in this turn, and the end of its loop.
+    pub poller: Option<(usize, usize)>,
     /// The half of the cluster's barrier that its threads are at, if they are at one.
     pub half: Option<Half>,
     /// Whether a thread has run a fence since the block last arrived there.
@@ -58,6 +63,8 @@ impl<'a> Block<'a> {
             job,
             shared: Scratch::default(),
             cluster: Distributed::default(),
+            observer: None,
+            poller: None,
             half: None,
             has_fenced: false,
             races: Races::new(warps, program.lanes, program.in_lockstep),
@@ -83,10 +90,18 @@ impl<'a> Block<'a> {
     }
 
     /// Takes a turn, as the running block of `cluster`.
-    pub fn run(&mut self, cluster: &mut Distributed, steps_left: &mut u64) -> Checked<Outcome> {
+    pub fn run(
+        &mut self,
+        cluster: &mut Distributed,
+        observer: &mut Option<Box<Observer<'a>>>,
+        steps_left: &mut u64,
+    ) -> Checked<Outcome> {
+        (self.common.observer, self.common.poller) = (observer.take(), None);
+        self.common.order(|order| order.run(cluster.own));
         swap(&mut self.common.shared, cluster.shared(cluster.own));
         swap(&mut self.common.cluster, cluster);
         let outcome = self.run_warps(steps_left);
+        *observer = self.common.observer.take();
         swap(&mut self.common.cluster, cluster);
         swap(&mut self.common.shared, cluster.shared(cluster.own));
         let Some(divergent) = self.common.postponed.take() else { return outcome };
@@ -111,6 +126,10 @@ impl<'a> Block<'a> {
                 _ => return Ok(Outcome::AtBarrier),
             }
         }
+    }
+
+    pub fn poller(&self) -> Option<(usize, usize)> {
+        self.common.poller
     }
 
     pub fn counts(&self) -> Counts {
@@ -150,6 +169,7 @@ impl<'a> Block<'a> {
         match common.half {
             None => {
                 common.races.pass_barrier();
+                common.order(Order::barrier);
                 common.counts.barriers += 1;
                 common.tallies = [0, common.tallies[0]];
             }
@@ -159,6 +179,7 @@ impl<'a> Block<'a> {
                     let action = "arrives again without having waited";
                     return Err(Finding::new(Fault::Trap, None).by(first, action, barrier));
                 }
+                common.order(|order| order.arrive(releases));
                 self.released = if releases { common.races.now() } else { self.released };
             }
             Some(Half::Wait) => {
@@ -166,6 +187,7 @@ impl<'a> Block<'a> {
                     return Ok(false);
                 }
                 common.races.order_until(self.released);
+                common.order(Order::depart);
                 common.counts.barriers += 1;
             }
         }

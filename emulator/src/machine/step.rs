@@ -61,6 +61,9 @@ impl Running<'_, '_> {
         match step {
             Step::Compute { function, sources, into } => {
                 self.warp.has_shuffled |= function.is_across;
+                if function.is_across {
+                    self.common.order(|order| order.exchange(self.warp.first));
+                }
                 self.warp.registers.compute(
                     (function, sources, *into),
                     self.active,
@@ -87,6 +90,7 @@ impl Running<'_, '_> {
             Step::Fence => {
                 fence(Ordering::SeqCst);
                 self.common.has_fenced |= self.active != 0;
+                self.observe_fence();
             }
             &Step::Cluster(half) if self.active != 0 => self.common.half = Some(half),
             Step::Cluster(_) => {}
@@ -95,6 +99,11 @@ impl Running<'_, '_> {
                 let masks = self.defined(masks, "takes it for a mask")?;
                 let warp = self.warp.first / self.lanes();
                 lanes_of(self.active).for_each(|lane| self.common.races.meet(warp, masks[lane]));
+                let is_first_of_mask =
+                    |&lane: &usize| lanes_of(masks[lane] & self.active).next() == Some(lane);
+                for lane in lanes_of(self.active).filter(is_first_of_mask) {
+                    self.common.order(|order| order.meet(self.warp.first, masks[lane]));
+                }
             }
             &Step::Tally(condition) => {
                 self.common.tallies[0] +=

@@ -157,6 +157,9 @@ impl Warp {
                     let is_loop = program.instructions[to].rank <= instruction.rank;
                     let state =
                         if is_loop && self.is_polling() { State::Polling } else { State::Ready };
+                    if state == State::Polling {
+                        common.poller.get_or_insert((self.thread(taken), at));
+                    }
                     if taken != lanes || state == State::Polling {
                         self.paths.add(to, taken, state);
                         self.paths.add(at + 1, lanes & !taken, State::Ready);

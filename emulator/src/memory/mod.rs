@@ -2,11 +2,13 @@
 
 mod distributed;
 mod global;
+mod model;
 mod races;
 mod scratch;
 
 pub(crate) use distributed::Distributed;
 pub use global::{Buffer, Region};
+pub(crate) use model::Model;
 pub(crate) use races::{Races, Touch};
 pub(crate) use scratch::Scratch;
 
