@@ -105,7 +105,7 @@ mod tests {
 
     #[test]
     fn clocks_agree_with_plain_arrays() {
-        let key = |n: usize| (n as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (n % 3 * 31);
+        let key = |n: usize| (n as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (n % 3 * 24);
         let mut pairs = vec![(Clock::default(), [0; 40]); 6];
         let mut state = 1u64;
         let mut random = |below: usize| {

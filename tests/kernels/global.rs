@@ -6,6 +6,7 @@ use tilefold::{Buffer, Device, Target, Tensor, TensorMut};
 
 #[tilefold::kernels(targets(sm_90, gfx90a, gfx942, gfx1100, gfx1201))]
 mod gpu {
+    use tilefold::arch::fence;
     use tilefold::prelude::*;
 
     #[kernel(threads = 1)]
