@@ -79,6 +79,14 @@ fn a_waves_instructions_are_in_order_but_not_its_lanes_nor_two_waves() {
 }
 
 #[test]
+fn where_stores_may_be_atomic_they_race_only_if_no_atomic_touches_their_word() {
+    let store = "global_store_b32 $2, $1, $0";
+    assert_fault(strictly(&amd("gfx1100", store), 2, 1), Fault::GlobalRace, &[(0, "store"); 2]);
+    let polled = format!("global_load_b32 v10, $2, $0 glc; s_waitcnt vmcnt(0); {store}");
+    strictly(&amd("gfx1100", &polled), 2, 1).unwrap();
+}
+
+#[test]
 fn by_default_a_race_does_not_fail_the_launch() {
     let image = ptx("st.global.u32 [%base], 5;");
     assert_eq!(run(&image, 2).unwrap()[0], 5);

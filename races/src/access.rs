@@ -106,4 +106,6 @@ pub struct Access {
     pub bytes: usize,
     /// What else it orders.
     pub ordering: Ordering,
+    /// A read whose value may go unused. It counts as a read, but races with no thread.
+    pub may_be_dropped: bool,
 }

@@ -133,7 +133,7 @@ impl Page {
         let (own, address) = (verb.class(), base + (cell << self.shift) as u64);
         if let Some(&write) = self.writes.get(cell)
             && write.exists()
-            && !(own.is_atomic() && write.line() & 1 == 1)
+            && !(write.line() & 1 == 1 && self.is_taken_for_atomic(cell, verb))
             && !order.precedes(write, thread)
         {
             race(write, address);
@@ -154,6 +154,16 @@ impl Page {
                     race(other, address);
                 }
             }
+        }
+    }
+
+    /// A store that may be atomic is, in a cell that atomics have touched.
+    fn is_taken_for_atomic(&self, cell: usize, verb: Verb) -> bool {
+        let has =
+            |class: Class| self.others[class as usize].get(cell).is_some_and(|it| it[0].exists());
+        match verb {
+            Verb::WriteOfEitherKind => has(Class::AtomicRead) || has(Class::AtomicWrite),
+            _ => verb.class().is_atomic(),
         }
     }
 

@@ -84,7 +84,7 @@ impl<'a> Observer<'a> {
                 self.find_unwritten(span, access, self.usages[usage].line, inside);
             }
             self.mark(span, access, usage, inside);
-            if span.region.writable && !self.checker.has_given_up() {
+            if span.region.writable && !access.may_be_dropped && !self.checker.has_given_up() {
                 self.find_races(span, access, self.usages[usage].line, inside);
                 is_recorded = true;
             }

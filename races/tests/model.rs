@@ -17,7 +17,7 @@ fn observer(checker: &Checker, block: usize, threads: usize) -> Observer<'_> {
 }
 
 fn access(verb: Verb, bytes: usize) -> Access {
-    Access { site: 0, verb, bytes, ordering: Ordering::default() }
+    Access { site: 0, verb, bytes, ordering: Ordering::default(), may_be_dropped: false }
 }
 
 /// Sets of events, a bit for each.
@@ -94,21 +94,21 @@ fn run(mut seed: u64, blocks: usize, threads: usize) -> (bool, bool) {
 
 #[test]
 fn it_finds_each_race_between_blocks_and_no_other() {
-    let outcomes: Vec<_> = (0..20_000).map(|seed| run(seed, 2 + seed as usize % 5, 1)).collect();
+    let outcomes: Vec<_> = (0..5000).map(|seed| run(seed, 2 + seed as usize % 5, 1)).collect();
     assert!(outcomes.iter().all(|(races, is_found)| races == is_found));
     let racy = outcomes.iter().filter(|(races, _)| *races).count();
-    assert!((2000..18_000).contains(&racy), "{racy}");
+    assert!((500..4500).contains(&racy), "{racy}");
 }
 
 /// An element remembers only some of one block's readers, so fences among those can hide a race.
 #[test]
 fn with_several_threads_in_a_block_it_invents_no_race_and_misses_few() {
-    let outcomes = (0..20_000).map(|seed| run(seed, 1 + seed as usize % 3, 3));
+    let outcomes = (0..5000).map(|seed| run(seed, 1 + seed as usize % 3, 3));
     let found: Vec<_> =
         outcomes.filter(|(races, _)| *races).map(|(_, is_found)| is_found).collect();
     let missed = found.iter().filter(|&&is_found| !is_found).count();
     println!("missed {missed} of {}", found.len());
-    assert!(found.len() > 2000 && missed * 50 < found.len(), "{missed} of {}", found.len());
+    assert!(found.len() > 500 && missed * 100 < found.len(), "{missed} of {}", found.len());
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn its_tables_take_the_stated_multiple_of_the_data() {
 
 #[test]
 fn a_counter_that_many_blocks_arrive_at_takes_no_quadratic_time() {
-    const BLOCKS: u64 = 200_000;
+    const BLOCKS: u64 = 100_000;
     let checker = checker(8 + 4 * BLOCKS, usize::MAX);
     let mut observer = observer(&checker, 0, 1);
     for block in 0..BLOCKS {

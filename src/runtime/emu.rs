@@ -225,7 +225,12 @@ impl Emu {
         if !found.is_empty() {
             let named = |(found, is_doubtful): (emulator::Report, bool)| {
                 let element = found.address.and_then(|at| Region::name_of(regions, at));
-                (Report { element, ..report(found) }, is_doubtful)
+                // An input that is also the output may be read by lanes that drop what they get.
+                let is_input =
+                    |at| regions.iter().any(|it| !it.writable && it.addresses().contains(&at));
+                let is_in_place = found.fault == emulator::Fault::GlobalRace
+                    && found.address.is_some_and(is_input);
+                (Report { element, ..report(found) }, is_doubtful || is_in_place)
             };
             let read = |address, into: &mut [u8]| {
                 let (buffer, offset) = self.find(address, into.len()).expect("the launch had it");

@@ -1,6 +1,6 @@
 //! Gives source lines to what the emulator finds in global memory.
 //!
-//! An image has no lines, and it leaves some things open: whether all of a wide load is used, and on some
+//! An image has no lines, and it leaves some things open: whether all that a load gets is used, and on some
 //! AMD targets whether a store is atomic. The simulator knows both. So after a finding it runs the launch
 //! too, on a copy of the memory as it was before.
 
@@ -78,9 +78,7 @@ impl Rerun<'_> {
         read: impl Fn(usize, &mut [u8]),
     ) -> Vec<Report> {
         // SAFETY: the caller's promise.
-        let Some(mut simulated) = (unsafe { self.simulate(read) }) else {
-            return found.into_iter().map(|(report, _)| report).collect();
-        };
+        let mut simulated = unsafe { self.simulate(read) }.unwrap_or_default();
         simulated.retain(|own| found.iter().any(|(report, _)| report.fault == own.fault));
         let kinds: Vec<Fault> = simulated.iter().map(|report| report.fault).collect();
         let sure = found

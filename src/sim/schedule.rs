@@ -56,6 +56,7 @@ impl<'a> Cluster<'a> {
             warnings: &launch.warnings,
             observer: launch.checker.map(observer).map(RefCell::new),
             usages: RefCell::new(Usages::new(job.regions)),
+            speculated: Cell::default(),
             steps_left: Cell::new(0),
             has_pollers: Cell::new(false),
             poller: Cell::new(None),

@@ -80,6 +80,8 @@ pub(super) struct Block<'a> {
     /// Present if global memory is checked.
     pub observer: Option<RefCell<Observer<'a>>>,
     pub usages: RefCell<Usages>,
+    /// The start and the size of the region that [`reads_speculatively`] has named.
+    pub speculated: Cell<(usize, usize)>,
     pub steps_left: Cell<u64>,
     /// Whether a thread of the running block polls, and the rank and number of the first in this turn.
     pub has_pollers: Cell<bool>,
@@ -147,7 +149,9 @@ impl Block<'_> {
     fn observe(&self, thread: &Thread, verb: Verb, address: usize, bytes: usize) {
         if let Some(observer) = &self.observer {
             let site = global::number_of(thread.site.get());
-            let access = races::Access { site, verb, bytes, ordering: RELAXED };
+            let (start, len) = self.speculated.get();
+            let may_be_dropped = matches!(verb, Verb::Read) && address.wrapping_sub(start) < len;
+            let access = races::Access { site, verb, bytes, ordering: RELAXED, may_be_dropped };
             observer.borrow_mut().access(&access, &[(self.running.get(), address as u64)]);
         }
     }
@@ -319,6 +323,16 @@ fn note_usage(base: usize, extents: [usize; 2], usage: fn(&Thread) -> Usage) {
     with(|block, thread| {
         if block.observer.is_some() {
             block.usages.borrow_mut().note(block.job.regions, base, extents, usage(thread));
+        }
+    });
+}
+
+/// Notes that reads of the read-only view at `base` may be dropped, and so race with no thread.
+pub(crate) fn reads_speculatively(base: usize) {
+    with(|block, _| {
+        if block.speculated.get().0 != base {
+            let region = block.job.regions.iter().find(|it| it.start == base && !it.writable);
+            block.speculated.set((base, region.map_or(0, |region| region.bytes)));
         }
     });
 }

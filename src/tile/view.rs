@@ -87,6 +87,11 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
     /// The first element and the shape, for the library's kernels that check their own bounds.
     #[inline]
     pub(crate) fn parts(&self) -> (Pointer<T>, Frame) {
+        // Their idle lanes read a row that others own, which in place is being written, and drop it.
+        #[cfg(not(tilefold_device))]
+        if A::MAY_OVERLAP_WRITES && !A::WRITES {
+            crate::sim::thread::reads_speculatively(self.base.address.addr());
+        }
         (self.base, self.frame)
     }
 

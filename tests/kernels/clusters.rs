@@ -74,7 +74,8 @@ pub mod gpu {
     ) {
         let sums =
             cluster_reduce(&x.load::<Square>([32 * block_id(), 0]), Sum, &mut warps, &mut blocks);
-        sums.sweep(|sum, [row, col]| y.set([32 * block_id() + row + col], sum));
+        // Every thread that holds a sum writes it, which only atomics may.
+        sums.sweep(|sum, [row, col]| y.atomic_store([32 * block_id() + row + col], sum));
     }
 
     type Part = Reduce2dShape<S<1, 2>, S<1, 512>, S<1, 128>, S<1, 4>>;
@@ -128,7 +129,7 @@ pub mod gpu {
     ) {
         if block_id() != leaver {
             let sum = cluster_reduce(&Tile::splat(1), Sum, &mut warps, &mut blocks);
-            y.set([0], sum.value());
+            y.atomic_store([0], sum.value());
         }
     }
 }

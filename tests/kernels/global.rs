@@ -8,6 +8,7 @@ use tilefold::{Buffer, Device, Target, Tensor, TensorMut};
 mod gpu {
     use tilefold::arch::fence;
     use tilefold::prelude::*;
+    use tilefold::tile::{Aliased, Strided};
 
     #[kernel(threads = 1)]
     pub fn counts(y: ViewMut<u32>, is_atomic: bool) {
@@ -109,6 +110,24 @@ mod gpu {
             fence();
             y.atomic_store([0], 1);
         }
+    }
+
+    /// Each block answers its neighbour's letter in the same box, with no fence.
+    #[kernel(threads = 1)]
+    pub fn answers(boxes: ViewMut<u64>) {
+        let (own, is_sender) = ([block_id() / 2], block_id().is_multiple_of(2));
+        if is_sender {
+            boxes.atomic_store(own, 1);
+        }
+        while boxes.atomic_load(own) != 1 + u64::from(is_sender) {}
+        boxes.atomic_store(own, 2 + u64::from(is_sender));
+    }
+
+    #[kernel(threads = 32)]
+    pub fn shifts(x: View<u32, Strided, Aliased>, y: ViewMut<u32>, by: u32) {
+        let own = 32 * block_id() + thread_id();
+        let value = x.get([own + by as usize]).unwrap_or(0); // shift read
+        y.set([own], value); // shift write
     }
 
     #[kernel(threads = 32)]
@@ -298,6 +317,7 @@ fn threads_and_blocks_may_wait_for_earlier_and_later_ones() {
         assert!(chain(device, 32, 32, 1)?.into_iter().eq((1..=32).rev()));
         let y = output(device, 3, |y| gpu::waits_for_a_later_warp::launch(device, 1, y))?;
         assert_eq!(y, [1, 5, 5]);
+        assert_eq!(output(device, 9, |y| gpu::answers::launch(device, 18, y))?, [3; 9]);
         Ok(())
     });
 }
@@ -389,6 +409,25 @@ fn launches_on_two_streams_race_unless_the_host_waits_between() {
         read().unwrap();
         report(&a, gpu::copies::launch(&a, 1, &x, &mut y, 0, 1), Fault::StreamRace);
     }
+}
+
+#[test]
+fn an_input_races_with_the_output_in_its_place() {
+    on_all(|device| {
+        let mut data = device.zeros(128)?;
+        let mut run = |by| {
+            let mut tensor = TensorMut::from(&mut data);
+            let (x, y) = tensor.in_place();
+            gpu::shifts::launch(device, 4, x, y, by)
+        };
+        run(0)?;
+        let race = report(device, run(32), Fault::GlobalRace);
+        assert_eq!(
+            (lines(&race), race.element.as_deref()),
+            (vec!["shift write", "shift read"], Some("y[32]"))
+        );
+        Ok(())
+    });
 }
 
 #[test]

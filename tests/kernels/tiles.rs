@@ -18,6 +18,7 @@ pub mod gpu {
         <u8, Strided>, <f16, Strided>, <f32, Strided>, <f64, Strided>, <(u32, u8, f32), Strided>, aligned_copy = <f16, Aligned>,
     ))]
     pub fn copy<T: Value, L: Layout>(x: View<T, L>, y: ViewMut<T, L>, top: usize, left: usize) {
+        x.allow_unread();
         y.store(&x.load::<Patch>([top, left]), [top, left]);
     }
 

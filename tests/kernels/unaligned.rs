@@ -27,6 +27,7 @@ pub mod gpu {
         stored: ViewMut<T>,
         left: usize,
     ) {
+        x.allow_unread();
         let tile = x.load::<D>([0, left]);
         loaded.scatter(&tile, |value, place| (place, value));
         stored.store(&tile.mask(|_, [_, col]| col != 21), [0, left]);

@@ -96,7 +96,13 @@ impl Running<'_, '_> {
             *slot = (self.warp.first + lane, addresses[lane]);
         }
         let ordering = self.common.job.kernel.model.ordering(self.at);
-        let access = races::Access { site: self.at, verb, bytes: access.bytes(), ordering };
+        let access = races::Access {
+            site: self.at,
+            verb,
+            bytes: access.bytes(),
+            ordering,
+            may_be_dropped: false,
+        };
         observer.access(&access, &lanes[..count]);
     }
 
