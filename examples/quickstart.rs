@@ -19,7 +19,7 @@ mod gpu {
 fn main() -> Result<(), tilefold::Error> {
     use tilefold::{Device, Target, element::f16};
 
-    let device = Device::sim(Target::Gfx942); // or Device::cuda(0)?, or Device::hip(0)?
+    let device = Device::sim(Target::Gfx942).strict(); // or Device::cuda(0)?, or Device::hip(0)?
     let values: Vec<f16> = (0..2000).map(|i| f16::from_f32(i as f32)).collect();
     let (x, mut y) = (device.upload(&values)?, device.zeros::<f32>(2)?);
     gpu::row_max::launch(&device, 2, x.tensor(&[2, 1000])?, &mut y)?;

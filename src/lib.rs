@@ -99,7 +99,7 @@ pub use targets::Target;
 /// }
 ///
 /// # fn main() -> Result<(), tilefold::Error> {
-/// let device = tilefold::Device::sim(tilefold::Target::Sm90);
+/// let device = tilefold::Device::sim(tilefold::Target::Sm90).strict();
 /// let (mut bytes, mut doubles) = (device.zeros(32)?, device.zeros(64)?);
 /// gpu::count::<u8, 32>::launch(&device, 1, &mut bytes)?;
 /// gpu::wide::launch(&device, 1, &mut doubles)?;

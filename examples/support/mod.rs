@@ -8,7 +8,7 @@ use tilefold::{Device, Target};
 /// the feature `emulator` also from its image.
 pub fn main(check: fn(&Device) -> Result<()>) -> Result<()> {
     match std::env::args().nth(1) {
-        Some(name) => report(&name.parse()?, check),
+        Some(name) => report(&name.parse::<Device>()?.strict(), check),
         None => on_every_target(check),
     }
 }
@@ -16,8 +16,8 @@ pub fn main(check: fn(&Device) -> Result<()>) -> Result<()> {
 pub fn on_every_target(check: fn(&Device) -> Result<()>) -> Result<()> {
     Target::ALL.iter().try_for_each(|&target| {
         #[cfg(feature = "emulator")]
-        report(&Device::emu(target), check)?;
-        report(&Device::sim(target), check)
+        report(&Device::emu(target).strict(), check)?;
+        report(&Device::sim(target).strict(), check)
     })
 }
 

@@ -107,7 +107,7 @@ impl<P: ReduceProblem, const BLOCKS: usize, A: Value> ClusterScratch<P, BLOCKS, 
 /// }
 ///
 /// # fn main() -> Result<(), tilefold::Error> {
-/// let device = tilefold::Device::sim(tilefold::Target::Sm90);
+/// let device = tilefold::Device::sim(tilefold::Target::Sm90).strict();
 /// let (x, mut y) = (device.upload(&[1f32; 2000])?, device.zeros(2)?);
 /// gpu::row_sums::launch(&device, 2 * 4, x.tensor(&[2, 1000])?, &mut y)?;
 /// assert_eq!(y.to_vec()?, [1000.5, 1000.5]);

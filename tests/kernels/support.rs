@@ -52,7 +52,7 @@ fn on<T>(
         }
         Err(error) => panic!("on {device}: {error}"),
     };
-    devices.chain(GPU.clone()).filter_map(run).collect()
+    devices.map(Device::strict).chain(GPU.clone()).filter_map(run).collect()
 }
 
 /// [`on_each`] for a result that has to have the same bits everywhere. `Debug` prints a float so

@@ -61,7 +61,7 @@ class Launch:
             out = Path(directory, "out")
             out.mkdir()
             command: list[str | Path] = [program(), image, self.kernel]
-            command += ["--target", self.target, "--out", out]
+            command += ["--target", self.target, "--out", out, "--strict"]
             command += ["--grid", ",".join(map(str, self.grid)), "--block", str(self.block)]
             command += ["--shared", str(self.shared)]
             buffers: dict[str, Buffer] = {}
