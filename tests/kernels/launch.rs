@@ -28,12 +28,19 @@ pub mod gpu {
     #[kernel(threads = 3)]
     pub fn whereabouts(y: ViewMut<([usize; 3], [usize; 3], usize)>) {
         let ([x, row, plane], [width, height, _]) = (block_index(), grid_size());
-        y.set([(plane * height + row) * width + x], (block_index(), grid_size(), block_threads()));
+        if thread_id() == 0 {
+            y.set(
+                [(plane * height + row) * width + x],
+                (block_index(), grid_size(), block_threads()),
+            );
+        }
     }
 
     #[kernel(threads = 4)]
     pub fn layouts(a: View<f32, Aligned>, b: View<f32, PerBlock<2, 4>>, y: ViewMut<f32>) {
-        y.set([block_id()], a.at([0, 0]) + b.at([1, 3]));
+        if thread_id() == 0 {
+            y.set([block_id()], a.at([0, 0]) + b.at([1, 3]));
+        }
     }
 
     #[kernel(threads = 4)]
@@ -52,7 +59,7 @@ pub mod gpu {
         a.fill(1);
         b.fill(20);
         c.fill(300);
-        y.set([0], u32::from(a[a.len() - 1]) + b[0] + b[4] + c[0] + c[c.len() - 1]);
+        y.atomic_store([0], u32::from(a[a.len() - 1]) + b[0] + b[4] + c[0] + c[c.len() - 1]);
     }
 }
 

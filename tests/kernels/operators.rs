@@ -67,6 +67,7 @@ pub mod gpu {
         y: ViewMut<O::Out>,
         mut scratch: Scratch<Plain<T>, O::Acc>,
     ) {
+        x.allow_unread();
         y.store(&block_reduce(&x.load([block_id(), 0]), O::default(), &mut scratch), [block_id()]);
     }
 

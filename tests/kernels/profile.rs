@@ -17,6 +17,7 @@ mod gpu {
         let own = 64 * block_id() + thread_id();
         let place = places.at([own]) as usize;
         places.set([own], u32::MAX);
+        x.allow_unread();
         let scale = x.at([0, place]);
         let row = x.load::<Row>([block_id(), 0]);
         y.store(&row.map(|x| x * scale), [block_id(), 0]);

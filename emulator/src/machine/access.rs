@@ -259,7 +259,7 @@ impl<'job> Running<'_, 'job> {
         let (lanes, addresses) = self.addresses(access, Verb::Load)?;
         let job = self.common.job;
         let _in_one_order = access.is_strong.then(|| job.atomics.lock());
-        self.observe(access, job.kernel.model.load(access), &addresses);
+        self.observe(access, job.kernel.model.load(access, self.at), &addresses);
         if self.load_together(access, &addresses)? {
             return Ok(());
         }

@@ -27,6 +27,8 @@ pub struct Model {
     family: Family,
     /// For each instruction, how its fence or its accesses order others.
     orderings: Vec<Ordering>,
+    /// The plain loads that make the first guess for a loop of compare-and-swap.
+    guesses: Vec<usize>,
     /// Whether any instruction acquires. If none does, no release matters.
     pub synchronises: bool,
     pub has_near_scopes: bool,
@@ -52,6 +54,22 @@ fn of_amd(words: &[&str], family: Family, is_fence: bool) -> Ordering {
         _ => !is_fence,
     };
     Ordering { acquires, releases, scope: Scope::Device }
+}
+
+/// Where a target lacks an atomic, LLVM makes it of such a loop. A stale guess only costs another round.
+fn guesses(program: &Program) -> Vec<usize> {
+    /// The most instructions from the load to the swap.
+    const REACH: usize = 24;
+    let steps = |at: usize| program.instructions[at].steps.iter();
+    let guess = |at: usize| {
+        let bytes = steps(at).find_map(|step| match step {
+            Step::Atomic { access, operands, .. } if operands.len() == 2 => Some(access.bytes()),
+            _ => None,
+        })?;
+        let is_guess = |step: &Step| matches!(step, Step::Load(load) if load.bytes() == bytes);
+        (at.saturating_sub(REACH)..at).rfind(|&before| steps(before).any(is_guess))
+    };
+    (0..program.instructions.len()).filter_map(guess).collect()
 }
 
 impl Model {
@@ -85,15 +103,19 @@ impl Model {
         let synchronises = orderings.iter().any(|ordering| ordering.acquires);
         orderings.iter_mut().for_each(|ordering| ordering.releases &= synchronises);
         let has_near_scopes = orderings.iter().any(|ordering| ordering.scope == Scope::Near);
-        Model { family, orderings, synchronises, has_near_scopes }
+        Model { family, orderings, guesses: guesses(program), synchronises, has_near_scopes }
     }
 
     pub fn ordering(&self, instruction: usize) -> Ordering {
         self.orderings[instruction]
     }
 
-    pub fn load(&self, access: &program::Access) -> Verb {
-        if access.is_strong { Verb::AtomicRead } else { Verb::Read }
+    pub fn load(&self, access: &program::Access, instruction: usize) -> Verb {
+        if access.is_strong || self.guesses.contains(&instruction) {
+            Verb::AtomicRead
+        } else {
+            Verb::Read
+        }
     }
 
     pub fn store(&self, access: &program::Access) -> Verb {
