@@ -27,7 +27,7 @@
 //!
 //! | to | see |
 //! |---|---|
-//! | call a ready-made reduction, softmax or norm | [`ops`] |
+//! | call a ready-made reduction, softmax, norm, scan or sort | [`ops`] |
 //! | say which thread owns which element | [`distribution`](mod@distribution) |
 //! | load, change and store tiles; use shared memory | [`tile`] |
 //! | reduce | [`reduce`], [`op`] |
@@ -144,7 +144,9 @@ pub mod __private {
     pub mod ops {
         pub use crate::ops::bodies::*;
         #[cfg(not(tilefold_device))]
-        pub use crate::ops::launchers::{NormKernels, ReduceKernels};
+        pub use crate::ops::launchers::{
+            CumulativeKernels, NormKernels, ReduceKernels, SortKernels,
+        };
     }
 }
 

@@ -4,7 +4,8 @@
 ///
 /// Each operation is a `const` without a value, of one of the types [`Reduce<T, R>`](crate::ops::Reduce),
 /// [`Softmax<T>`](crate::ops::Softmax), [`LogSoftmax<T>`](crate::ops::LogSoftmax),
-/// [`RmsNorm<T>`](crate::ops::RmsNorm) and [`LayerNorm<T>`](crate::ops::LayerNorm). The module is an
+/// [`RmsNorm<T>`](crate::ops::RmsNorm), [`LayerNorm<T>`](crate::ops::LayerNorm),
+/// [`Cumulative<T, R>`](crate::ops::Cumulative) and [`Sort<T>`](crate::ops::Sort). The module is an
 /// ordinary [`kernels`](crate::kernels) module with the prelude imported, so it may hold other items
 /// too, such as an operator of your own. `#[kernels(..)]` is optional and takes the same options.
 ///
@@ -49,7 +50,7 @@ macro_rules! __operations {
     };
 
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reduce<$t:ty, $r:ty>; $($rest:tt)*) => {
-        $crate::__operations! { @reduce $head $done [$($doc)*] $vis, $name $t, $r, [
+        $crate::__operations! { @reduce $head $done [$($doc)*] $vis, $name $t, __k::Checked<{ __k::is_reduction::<$t, $r>() }, $r>, [
             tiny: RowPlan = short[__k::Few<$t>, false]();
             short: RowPlan = short[__k::Many, false]();
             short_ragged: RowPlan = short[__k::Many, true]();
@@ -67,6 +68,30 @@ macro_rules! __operations {
     // An ordinary constant must not reach the next rule, which would insist that its argument is a type.
     ($head:tt [$($done:tt)*] $(#[doc = $doc:literal])* $vis:vis const $name:ident: $t:ty = $value:expr; $($rest:tt)*) => {
         $crate::__operations! { $head [$($done)* $(#[doc = $doc])* $vis const $name: $t = $value;] $($rest)* }
+    };
+
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Cumulative<$t:ty, $r:ty>; $($rest:tt)*) => {
+        $crate::__operations_along! { @cumulative $head $done [$($doc)*] $vis, $name $t, $r, [
+            whole: THREADS = whole_lines();
+            short: SCAN_THREADS = short_lines(
+                staging: Shared<u32, __k::Staging<$t, __k::Out<$t, $r>>>,
+                scratch: $crate::scan::ScanScratch<__k::Threads, (__k::Acc<$t, $r>, bool)>
+            );
+            long: SCAN_THREADS = long_lines(
+                staging: Shared<u32, __k::Staging<$t, __k::Out<$t, $r>>>,
+                scratch: $crate::scan::ScanScratch<__k::Threads, __k::Acc<$t, $r>>,
+                prefix: Shared<__k::Acc<$t, $r>, S<1>>
+            );
+        ] $($rest)* }
+    };
+
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Sort<$t:ty>; $($rest:tt)*) => {
+        $crate::__operations_along! { @sort $head $done [$($doc)*] $vis, $name $t, [
+            tiny = sort_stretches(scratch: TinyStretches);
+            short = sort_stretches(scratch: ShortStretches);
+            long = sort_stretches(scratch: LongStretch);
+            merge = merge_stretches();
+        ] $($rest)* }
     };
 
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: $norm:ident<$t:ty>; $($rest:tt)*) => {

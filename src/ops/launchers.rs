@@ -2,7 +2,7 @@
 #![allow(missing_docs, reason = "it is public only for the macro")]
 
 use super::Reduction;
-use super::bodies::{Acc, ColumnPlan, Finish, NormPlan, RowPlan, Walk};
+use super::bodies::{Acc, ColumnPlan, Finish, NormPlan, RowPlan, ScanPlan, SortPlan, Walk};
 use crate::element::Float;
 use crate::tile::Aliased;
 use crate::{Device, Error, Tensor, TensorMut};
@@ -72,4 +72,44 @@ pub struct NormKernels<T: Float> {
     pub box_len: usize,
     /// Whether it takes a weight and a bias.
     pub is_affine: bool,
+}
+
+/// A number of blocks, the views of [`Running`](super::bodies::Running), and a plan that was made for them.
+pub type Scanner<T, Out> = for<'a> unsafe fn(
+    &Device,
+    usize,
+    Tensor<'a, T>,
+    TensorMut<'a, Out>,
+    TensorMut<'a, u64>,
+    ScanPlan,
+) -> Result<(), Error>;
+
+/// The kernels of a running reduction.
+pub struct CumulativeKernels<T, R: Reduction<T>> {
+    pub whole: Scanner<T, R::Out>,
+    pub short: Scanner<T, R::Out>,
+    pub long: Scanner<T, R::Out>,
+    pub clear: fn(&Device, usize, TensorMut<'_, u64>) -> Result<(), Error>,
+    pub compact: Compact<T>,
+}
+
+/// A number of blocks, the views of [`Sorted`](super::bodies::Sorted), and a plan that was made for them.
+pub type Sorter<T> = for<'a> unsafe fn(
+    &Device,
+    usize,
+    Tensor<'a, T>,
+    Tensor<'a, i64>,
+    TensorMut<'a, T>,
+    TensorMut<'a, i64>,
+    SortPlan,
+) -> Result<(), Error>;
+
+/// The kernels of a sort.
+#[derive(Clone, Copy)]
+pub struct SortKernels<T> {
+    pub tiny: Sorter<T>,
+    pub short: Sorter<T>,
+    pub long: Sorter<T>,
+    pub merge: Sorter<T>,
+    pub compact: Compact<T>,
 }

@@ -1,4 +1,4 @@
-//! Ready-made reductions, softmax and norms on whole tensors.
+//! Ready-made reductions, softmax, norms, running totals and sorts on whole tensors.
 //!
 //! Name the operations that you need in [`operations!`](crate::operations), and only those are
 //! compiled.
@@ -34,10 +34,15 @@
 
 pub(crate) mod bodies;
 mod declare;
+mod declare_along;
 mod reduction;
 
 #[cfg(not(tilefold_device))]
+mod along;
+#[cfg(not(tilefold_device))]
 mod columns;
+#[cfg(not(tilefold_device))]
+mod cumulative;
 #[cfg(not(tilefold_device))]
 pub(crate) mod launchers;
 #[cfg(not(tilefold_device))]
@@ -51,12 +56,18 @@ mod rows;
 #[cfg(not(tilefold_device))]
 mod segments;
 #[cfg(not(tilefold_device))]
+mod sort;
+#[cfg(not(tilefold_device))]
 mod strategy;
 #[cfg(not(tilefold_device))]
 mod workspace;
 
 #[cfg(not(tilefold_device))]
+pub use cumulative::{Cumulative, CumulativeCall};
+#[cfg(not(tilefold_device))]
 pub use normalize::{LayerNorm, LogSoftmax, NormCall, Normalize, RmsNorm, Softmax};
 #[cfg(not(tilefold_device))]
 pub use reduce::{Reduce, ReduceCall};
 pub use reduction::{In, Mean, Reduction, Variance};
+#[cfg(not(tilefold_device))]
+pub use sort::{Sort, SortCall};

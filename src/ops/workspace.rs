@@ -58,6 +58,19 @@ impl Needs {
         })
     }
 
+    /// [`lend`](Self::lend), or else a new buffer.
+    pub fn provide(
+        self,
+        device: &Device,
+        given: Option<TensorMut<'_, u8>>,
+        work: impl FnOnce(Parts<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        self.lend(device, given, |parts| match parts {
+            Some(parts) => work(parts),
+            None => work(self.cut((&mut device.zeros::<u8>(self.bytes())?).into())?),
+        })
+    }
+
     /// Lends `work` the workspace that was `given`, or else the device's scratch buffer if it can.
     pub fn lend(
         self,

@@ -48,6 +48,12 @@ impl Order {
         (if self == Order::Descending { ascending ^ all } else { ascending }).cast()
     }
 
+    /// The key of any number.
+    #[inline]
+    pub(crate) fn wide_key<T: Number>(self, x: T) -> u64 {
+        self.key(x)
+    }
+
     /// A number with that key.
     #[inline]
     pub(super) fn number<K: Key, T: Number>(self, key: K) -> T {

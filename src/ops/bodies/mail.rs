@@ -21,6 +21,8 @@ pub const MAX_SENDERS: u32 = 2 * UNIT;
 pub enum Stamp {
     Part = 0xffd5_a3c7,
     Whole = 0xffe9_5c1b,
+    /// A scan leaves these behind, so it starts by clearing its boxes.
+    Running = 0x7fda_6e35,
 }
 
 impl Stamp {

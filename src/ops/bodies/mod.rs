@@ -9,9 +9,11 @@
 
 pub(super) mod columns;
 mod compact;
+pub(super) mod cumulative;
 pub(super) mod fold;
 pub(super) mod group;
 pub(super) mod held;
+pub(super) mod lines;
 pub(super) mod mail;
 pub(super) mod normalize;
 pub(super) mod norms;
@@ -20,12 +22,17 @@ mod pair;
 mod relay;
 pub(super) mod rows;
 pub(super) mod segment;
+pub(super) mod sort;
 pub(super) mod spread;
+pub(super) mod staging;
 pub(super) mod strided;
 pub(super) mod vector;
 
 pub use columns::{ColumnPlan, columns, narrow_columns, short_columns};
 pub use compact::{COMPACT_THREADS, Walk, compact};
+pub use cumulative::{
+    Running, ScanPlan, Threads, clear_boxes, long_lines, short_lines, whole_lines,
+};
 pub use group::THREADS;
 pub use held::{FEW, MANY};
 pub use mail::box_len;
@@ -36,7 +43,12 @@ pub use normalize::{
 pub use norms::{LayerNormRow, LogSoftmaxRow, Norm, RmsNormRow, SoftmaxRow};
 pub use rows::{Exchange, RowPlan, long, short, strided};
 pub use segment::{Few, Many};
+pub use sort::{
+    LongStretch, SORT_THREADS, ShortStretches, SortPlan, Sorted, TinyStretches, merge_stretches,
+    sort_stretches,
+};
 pub use spread::spread;
+pub use staging::{SCAN_THREADS, Staging};
 
 use super::Reduction;
 use crate::element::Value;
@@ -45,6 +57,27 @@ use crate::tile::{View, ViewMut};
 
 /// The accumulator of the reduction `R` of `T`.
 pub type Acc<T, R> = <<R as Reduction<T>>::Op as ReduceOp<<R as Reduction<T>>::Compute>>::Acc;
+
+/// Its output.
+pub type Out<T, R> = <R as Reduction<T>>::Out;
+
+/// `T`, if the check in `PASSED` compiles. If it does not, rustc reports that once, and says nothing
+/// more of the kernels that use this type.
+pub type Checked<const PASSED: bool, T> = <Check<PASSED> as Passes<T>>::Same;
+
+pub struct Check<const PASSED: bool>;
+
+pub trait Passes<T> {
+    type Same;
+}
+
+impl<T> Passes<T> for Check<true> {
+    type Same = T;
+}
+
+pub const fn is_reduction<T, R: Reduction<T>>() -> bool {
+    true
+}
 
 /// A reduction kernel's views.
 pub struct Buffers<T, R: Reduction<T>> {

@@ -1,5 +1,6 @@
 //! The ready-made operations, against an `f64` reference.
 
+mod along;
 mod calls;
 mod every;
 mod norms;

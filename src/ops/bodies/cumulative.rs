@@ -1,0 +1,231 @@
+//! Running totals along one axis, which read their input once.
+//!
+//! A thread folds [`EACH`] neighbours, a block scans its threads' totals, and the thread folds its
+//! elements again from there. The blocks of a long line first [`look_back`].
+
+use super::Acc;
+use super::group::{self, Divisor, Group, UNIT};
+use super::lines::{INPUT, Lines, OUTPUT};
+use super::mail::{Boxes, Stamp};
+use super::staging::{EACH, SCAN_THREADS, Stage, Staging};
+use crate::arch::{self, back_end};
+use crate::distribution::Reduce2dFactors;
+use crate::element::{Element, Operand};
+use crate::meta::{S, unroll};
+use crate::op::{Merge, ReduceOp, Unfinished};
+use crate::ops::Reduction;
+use crate::scan::{Scan, ScanScratch};
+use crate::tile::{Shared, Tile, View, ViewMut};
+
+/// The elements of a block.
+pub const TILE: usize = SCAN_THREADS * EACH;
+
+/// One value in each thread.
+pub type Threads = Reduce2dFactors<S<1, 1>, S<1, 8>, S<1, 32>, S<1, 1>>;
+
+crate::value! {
+    /// How a launch covers its lines.
+    pub struct ScanPlan {
+        pub lines: Lines,
+        /// The logarithm of the threads that share a short line.
+        pub levels: u32,
+        /// The blocks of a long line, and its boxes.
+        pub parts: Divisor,
+        pub boxes: u32,
+        /// Whether the lines of the input, and of the output, are whole vectors on multiples of 16 bytes.
+        pub aligned: [bool; 2],
+    }
+}
+
+/// A kernel's views.
+pub struct Running<T, R: Reduction<T>> {
+    pub x: View<T>,
+    pub y: ViewMut<R::Out>,
+    pub boxes: ViewMut<u64>,
+}
+
+/// Adds the element at `position` to `acc`, and gives the output there.
+#[inline]
+fn step<T: Element, R: Reduction<T>>(acc: &mut Acc<T, R>, x: T, position: usize) -> R::Out {
+    let op = R::Op::default();
+    *acc = op.combine(*acc, op.lift(R::Compute::at(x, position)));
+    R::output(op.finish(*acc), position + 1)
+}
+
+/// Scans a block's elements. `place` gives the line and the position of each, and `across` gives a thread
+/// all that comes before its elements, from their total.
+///
+/// Past a line's end the elements are zeros. They come last, so they reach no output.
+///
+/// # Safety
+/// `plan` was made for `views`, and `across` passes a barrier.
+#[inline]
+unsafe fn scan_tile<T: Element, R: Reduction<T, Out: Element>>(
+    views: &Running<T, R>,
+    plan: &ScanPlan,
+    staging: &Shared<u32, Staging<T, R::Out>>,
+    place: impl Fn(u32) -> (u32, usize) + Copy,
+    across: impl FnOnce(Acc<T, R>) -> Acc<T, R>,
+) {
+    let (op, first) = (R::Op::default(), place(back_end::thread_id() * EACH as u32).1);
+    let stage = |side: usize| Stage {
+        memory: staging.base(),
+        lines: &plan.lines,
+        side,
+        aligned: plan.aligned[side],
+        place,
+    };
+    // SAFETY: the caller's promise.
+    let own = unsafe { stage(INPUT).load(views.x.parts().0) };
+    let mut total = op.lift(R::Compute::at(own[0], first));
+    unroll::<S<{ EACH - 1 }>>(|at| _ = step::<T, R>(&mut total, own[at + 1], first + at + 1));
+    let (mut acc, mut outputs) = (across(total), [R::Out::default(); EACH]);
+    unroll::<S<EACH>>(|at| outputs[at] = step::<T, R>(&mut acc, own[at], first + at));
+    // SAFETY: the caller's promise.
+    unsafe { stage(OUTPUT).store(views.y.parts().0, outputs) };
+}
+
+/// Lines of up to a [`TILE`], each on a power of two of a block's threads.
+///
+/// # Safety
+/// `plan` was made for `views` and the grid.
+#[inline]
+pub unsafe fn short_lines<T: Element, R: Reduction<T, Out: Element>>(
+    views: Running<T, R>,
+    plan: ScanPlan,
+    staging: &Shared<u32, Staging<T, R::Out>>,
+    scratch: &mut ScanScratch<Threads, (Acc<T, R>, bool)>,
+) {
+    arch::mark();
+    let (bits, scan) =
+        (plan.levels + EACH.ilog2(), Scan::new(Unfinished(Merge::new(R::Op::default()))));
+    let first = group::block() * (TILE as u32 >> bits);
+    let place = |slot: u32| (first + (slot >> bits), (slot & ((1 << bits) - 1)) as usize);
+    let starts = back_end::thread_id() & ((1 << plan.levels) - 1) == 0;
+    let across =
+        |total| scan.exclusive().segmented().run(&Tile::splat((total, starts)), scratch).value();
+    // SAFETY: the caller's promise.
+    unsafe { scan_tile(&views, &plan, staging, place, across) }
+}
+
+/// The total of the blocks before `part`, of which there are `count` in all. One whole unit calls it.
+///
+/// Every 32 neighbouring blocks are a team, every 32 teams a larger one, and so on. The last of each
+/// posts its team's total, which needs only the totals inside it. A block adds those that come before it
+/// at each level. So the order is fixed, no block waits for a later one, and no wait is longer than a few
+/// trips through memory.
+#[inline]
+fn look_back<T, R: Reduction<T>>(
+    boxes: Boxes<Acc<T, R>>,
+    mut own: Acc<T, R>,
+    [mut part, mut count]: [u32; 2],
+) -> Acc<T, R> {
+    let (op, rank) = (R::Op::default(), Group::UNIT.rank());
+    let (mut prefix, mut first, mut is_last) = (op.identity(), 0, true);
+    loop {
+        back_end::keep_rolled();
+        if is_last & (rank == 0) {
+            boxes.post(first + part, own, Stamp::Running);
+        }
+        let other = part / UNIT * UNIT + rank;
+        let theirs = if other < part {
+            boxes.wait_for(first + other, Stamp::Running)
+        } else {
+            op.identity()
+        };
+        let before = op.across(theirs, Group::UNIT);
+        (prefix, own) = (op.combine(before, prefix), op.combine(before, own));
+        is_last &= part % UNIT == UNIT - 1;
+        (first, count, part) = (first + count, count.div_ceil(UNIT), part / UNIT);
+        if count == 1 || (part == 0 && !is_last) {
+            return prefix;
+        }
+    }
+}
+
+/// Lines of several blocks, whose boxes have been [cleared](clear_boxes).
+///
+/// # Safety
+/// `plan` was made for `views` and the grid.
+#[inline]
+pub unsafe fn long_lines<T: Element, R: Reduction<T, Out: Element>>(
+    views: Running<T, R>,
+    plan: ScanPlan,
+    staging: &Shared<u32, Staging<T, R::Out>>,
+    scratch: &mut ScanScratch<Threads, Acc<T, R>>,
+    prefix: &Shared<Acc<T, R>, S<1>>,
+) {
+    arch::mark();
+    let (op, (line, part)) = (R::Op::default(), plan.parts.divide(group::block()));
+    let place = |slot: u32| (line, part as usize * TILE + slot as usize);
+    // SAFETY: the caller's promise. A barrier lies between the write of the prefix and its reads.
+    unsafe {
+        let across = |own| {
+            let (scan, mut total) =
+                (Scan::new(Unfinished(Merge::new(op))), Tile::splat(op.identity()));
+            let in_block =
+                scan.exclusive().run_from(&Tile::splat(own), &mut total, scratch).value();
+            if back_end::thread_id() < UNIT {
+                let boxes = Boxes::new(views.boxes.parts().0, line, plan.boxes);
+                let before = look_back::<T, R>(boxes, total.value(), [part, plan.parts.divisor]);
+                if back_end::thread_id() == 0 {
+                    prefix.base().write(before);
+                }
+            }
+            arch::synchronize();
+            op.combine(prefix.base().read(), in_block)
+        };
+        scan_tile(&views, &plan, staging, place, across);
+    }
+}
+
+/// Many blocks read each box of a long line, so none of them can clear it for the next launch.
+#[inline]
+pub fn clear_boxes(boxes: ViewMut<u64>) {
+    let own = group::thread() as usize;
+    if own < boxes.cols() {
+        boxes.set([own], 0);
+    }
+}
+
+/// A thread for each line, which it folds from end to end.
+///
+/// # Safety
+/// `plan` was made for `views` and the grid.
+#[inline]
+pub unsafe fn whole_lines<T: Element, R: Reduction<T, Out: Element>>(
+    views: Running<T, R>,
+    plan: ScanPlan,
+) {
+    const BATCH: usize = 8;
+    arch::mark();
+    let (line, lines) = (group::thread(), plan.lines);
+    if line >= lines.count {
+        return;
+    }
+    let mut from = views.x.parts().0.add(lines.offset(INPUT, line, 0));
+    let mut to = views.y.parts().0.add(lines.offset(OUTPUT, line, 0));
+    let (mut acc, mut position) = (R::Op::default().identity(), 0);
+    let mut take = |count: usize, position: usize| {
+        let mut batch = [T::ZEROED; BATCH];
+        unroll::<S<BATCH>>(|at| {
+            if at < count {
+                // SAFETY: it is inside the line.
+                (batch[at], from) = (unsafe { from.read() }, from.add(lines.strides[INPUT][1]));
+            }
+        });
+        unroll::<S<BATCH>>(|at| {
+            if at < count {
+                // SAFETY: so is this.
+                unsafe { to.write(step::<T, R>(&mut acc, batch[at], position + at)) };
+                to = to.add(lines.strides[OUTPUT][1]);
+            }
+        });
+    };
+    while position + BATCH <= lines.len {
+        back_end::keep_rolled();
+        take(BATCH, position);
+        position += BATCH;
+    }
+    take((lines.len - position) % BATCH, position);
+}

@@ -1,0 +1,268 @@
+//! Sorting and top-k of whole tensors.
+
+use super::along::{Along, Piece, flat_output};
+use super::bodies::group::Divisor;
+use super::bodies::lines::{INPUT, OUTPUT};
+use super::bodies::sort::FAN_IN;
+use super::bodies::{LongStretch, SORT_THREADS, ShortStretches, SortPlan, TinyStretches};
+use super::launchers::SortKernels;
+use super::layout::{Extent, MAX_THREADS, PerAxis, invalid};
+use super::workspace::{Needs, empty};
+use crate::distribution::Distribution;
+use crate::element::{Number, Value};
+use crate::{Buffer, Error, Tensor, TensorMut};
+
+/// The most elements whose stretches are merged at once, unless one line has more. It bounds the workspace.
+const MOST_MERGED: usize = 1 << 24;
+
+/// A stable sort along one axis of tensors of `T`, as [`operations!`](crate::operations) declares it. It
+/// gives the values and their indices, and so serves as PyTorch's `sort`, `argsort` and `topk`.
+///
+/// The order is that of [`sort`](crate::sort): NaN is the greatest, and of equal elements the one with the
+/// lower index comes first. The axis has at most 2^28 elements. One of up to 2048 takes one launch, and
+/// each factor of four beyond that another.
+pub struct Sort<T> {
+    kernels: SortKernels<T>,
+}
+
+/// A sort that is set up, and that [`run`](Self::run) or [`to_buffers`](Self::to_buffers) starts.
+#[must_use]
+pub struct SortCall<'a, T> {
+    kernels: SortKernels<T>,
+    x: Tensor<'a, T>,
+    axis: isize,
+    descending: bool,
+    first: Option<usize>,
+    workspace: Option<TensorMut<'a, u8>>,
+}
+
+impl<T: Number> Sort<T> {
+    #[doc(hidden)]
+    pub const fn __new(kernels: SortKernels<T>) -> Self {
+        Sort { kernels }
+    }
+
+    /// Sets it up along `axis` of `x`, the least first. A negative axis counts from the end.
+    pub fn along<'a>(&self, x: impl Into<Tensor<'a, T>>, axis: isize) -> SortCall<'a, T> {
+        SortCall {
+            kernels: self.kernels,
+            x: x.into(),
+            axis,
+            descending: false,
+            first: None,
+            workspace: None,
+        }
+    }
+}
+
+/// A line between two launches: sorted stretches of `width` elements, of which each has kept its first.
+#[derive(Clone, Copy)]
+struct Stretches {
+    len: usize,
+    width: usize,
+    wanted: usize,
+}
+
+impl Stretches {
+    fn count(self) -> usize {
+        self.len.div_ceil(self.width).max(1)
+    }
+
+    fn kept(self) -> usize {
+        self.wanted.min(self.width)
+    }
+
+    /// The elements that they have kept in all.
+    fn stored(self) -> usize {
+        let before = self.count() - 1;
+        before * self.kept() + self.wanted.min(self.len - before * self.width)
+    }
+
+    fn lines_at_once(self) -> usize {
+        match self.count() {
+            1 => MAX_THREADS / self.width,
+            count => (MOST_MERGED / (count * self.kept().max(1)))
+                .min(MAX_THREADS / (count * self.width))
+                .max(1),
+        }
+    }
+
+    /// The elements of each of the two buffers that the merges alternate between.
+    fn room(self, lines: usize) -> usize {
+        if self.count() == 1 {
+            0
+        } else {
+            (lines.min(self.lines_at_once()) * self.stored()).next_multiple_of(16)
+        }
+    }
+}
+
+impl<'a, T: Number> SortCall<'a, T> {
+    /// The greatest first.
+    pub fn descending(self) -> Self {
+        SortCall { descending: true, ..self }
+    }
+
+    /// Gives only the first `k` of each line, which has at least that many. With
+    /// [`descending`](Self::descending) that is the top `k`.
+    pub fn first(self, k: usize) -> Self {
+        SortCall { first: Some(k), ..self }
+    }
+
+    /// As [`ReduceCall::workspace`](super::ReduceCall::workspace).
+    pub fn workspace(self, bytes: impl Into<TensorMut<'a, u8>>) -> Self {
+        SortCall { workspace: Some(bytes.into()), ..self }
+    }
+
+    fn plan(&self) -> Result<(Along<'a, T>, Stretches, Needs), Error> {
+        let along = Along::new(&self.x, self.axis, 28)?;
+        let (len, wanted) = (along.lens[1], self.first.unwrap_or(along.lens[1]));
+        if wanted > len {
+            return invalid(format!("there are no first {wanted} on an axis of {len} elements"));
+        }
+        let fitting =
+            [TinyStretches::COLS, ShortStretches::COLS].into_iter().find(|&width| len <= width);
+        let stretches = Stretches { len, width: fitting.unwrap_or(LongStretch::COLS), wanted };
+        let partial_bytes = 2 * stretches.room(along.lines()) * (T::BYTES + i64::BYTES);
+        let needs = Needs { copy_bytes: along.copy_bytes(), counters: 0, partial_bytes };
+        Ok((along, stretches, needs))
+    }
+
+    fn kept_shape(&self) -> Result<PerAxis<usize>, Error> {
+        let ((along, stretches, _), mut shape) =
+            (self.plan()?, PerAxis::from_iter(self.x.shape().iter().copied()));
+        shape[along.axis] = stretches.wanted;
+        Ok(shape)
+    }
+
+    /// The shape of the values, and of the indices.
+    pub fn output_shape(&self) -> Result<Vec<usize>, Error> {
+        Ok(self.kept_shape()?.to_vec())
+    }
+
+    /// The device memory that the call needs for itself. An axis of more than 2048 elements takes two
+    /// values and two indices for each element that is kept of each 2048, for up to 2^24 of them or for one
+    /// line. A copy may come on top, as for [`CumulativeCall`](super::CumulativeCall::workspace_bytes).
+    pub fn workspace_bytes(&self) -> Result<usize, Error> {
+        Ok(self.plan()?.2.bytes())
+    }
+
+    /// Starts it into new buffers for the values and the indices, in row-major order.
+    pub fn to_buffers(self) -> Result<(Buffer<T>, Buffer<i64>), Error> {
+        let (device, len) = (self.x.device(), self.kept_shape()?.iter().product());
+        let (mut values, mut indices) = (device.zeros(len)?, device.zeros(len)?);
+        self.run(&mut values, &mut indices)?;
+        Ok((values, indices))
+    }
+
+    /// Starts it into two tensors that are contiguous and have the [`output_shape`](Self::output_shape), or
+    /// are vectors of as many elements. They lie apart from the input.
+    pub fn run<'y>(
+        self,
+        values: impl Into<TensorMut<'y, T>>,
+        indices: impl Into<TensorMut<'y, i64>>,
+    ) -> Result<(), Error> {
+        let ((along, stretches, needs), shape) = (self.plan()?, self.kept_shape()?);
+        let mut values = flat_output("the tensor of values", values.into(), &shape)?;
+        let mut indices = flat_output("the tensor of indices", indices.into(), &shape)?;
+        let all = [
+            &Extent::of("the input", &self.x),
+            &Extent::of("the values", &values),
+            &Extent::of("the indices", &indices),
+        ];
+        (0..3).try_for_each(|one| all[one].apart_from(all[(one + 1) % 3]))?;
+        if let Some(given) = &self.workspace {
+            needs.check(given, &all)?;
+        }
+        if shape.contains(&0) {
+            return Ok(());
+        }
+        let (job, room) = (
+            Job { kernels: self.kernels, descending: self.descending, stretches },
+            stretches.room(along.lines()),
+        );
+        needs.provide(self.x.device(), self.workspace, |parts| {
+            let (places, rest) = parts.partials.split_at(2 * room * i64::BYTES)?;
+            let (places, rest) =
+                (places.reinterpret().split_at(room)?, rest.reinterpret().split_at(room)?);
+            let mut spare = [(rest.0, places.0), (rest.1, places.1)];
+            let sizes = [stretches.lines_at_once(), stretches.wanted];
+            along.for_each_piece((job.kernels.compact, parts.copy), sizes, |piece| {
+                let values = values.reborrow().split_at(piece.first_output)?.1;
+                let indices = indices.reborrow().split_at(piece.first_output)?.1;
+                job.launch(piece, spare.each_mut(), (values, indices))
+            })
+        })
+    }
+}
+
+/// Values, and their indices.
+type Pairs<'a, T> = (TensorMut<'a, T>, TensorMut<'a, i64>);
+
+struct Job<T> {
+    kernels: SortKernels<T>,
+    descending: bool,
+    /// As the first launch leaves them.
+    stretches: Stretches,
+}
+
+impl<T: Number> Job<T> {
+    fn launch(
+        &self,
+        piece: Piece<'_, T>,
+        mut spare: [&mut Pairs<'_, T>; 2],
+        mut outputs: Pairs<'_, T>,
+    ) -> Result<(), Error> {
+        let (device, count, kernels) =
+            (piece.x.device(), piece.lines.count as usize, &self.kernels);
+        let (mut before, mut after) = (None, self.stretches);
+        loop {
+            let (read, is_last) = (before.unwrap_or(after), after.count() == 1);
+            let mut lines = piece.lines;
+            if !is_last {
+                lines.strides[OUTPUT] =
+                    [piece.lines.inner.divisor as usize * after.stored(), 1, after.stored()];
+            }
+            if before.is_some() {
+                // The merge numbers its lines straight through.
+                (lines.len, lines.strides[INPUT]) = (read.stored(), [read.stored(), 1, 0]);
+            }
+            let (stretches, kept) = (Divisor::new(read.count()), Divisor::new(read.kept()));
+            let plan = SortPlan {
+                lines,
+                stretches,
+                kept,
+                keep: after.kept() as u32,
+                descending: self.descending,
+            };
+            let (kernel, blocks) = match (before, after.width) {
+                (Some(_), _) => {
+                    (kernels.merge, (count * read.count() * read.kept()).div_ceil(SORT_THREADS))
+                }
+                (None, TinyStretches::COLS) => (kernels.tiny, count.div_ceil(TinyStretches::ROWS)),
+                (None, ShortStretches::COLS) => {
+                    (kernels.short, count.div_ceil(ShortStretches::ROWS))
+                }
+                (None, _) => (kernels.long, count * read.count()),
+            };
+            let ([from, to], none) = (&mut spare, empty(device));
+            let (x, places) = match before {
+                Some(_) => (from.0.read_only(), from.1.read_only()),
+                None => (piece.x.clone(), none.read_only()),
+            };
+            let (values, indices) = if is_last {
+                (outputs.0.reborrow(), outputs.1.reborrow())
+            } else {
+                (to.0.reborrow(), to.1.reborrow())
+            };
+            // SAFETY: the plan and the grid cover these lines, and `room` sized the spare buffers.
+            unsafe { kernel(device, blocks, x, places, values, indices, plan) }?;
+            if is_last {
+                return Ok(());
+            }
+            spare.swap(0, 1);
+            (before, after) =
+                (Some(after), Stretches { width: after.width * FAN_IN as usize, ..after });
+        }
+    }
+}
