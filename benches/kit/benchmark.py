@@ -15,7 +15,7 @@ from pathlib import Path
 import pytorch
 import report
 import torch
-from cases import Call, Case, all_cases
+from cases import MOST_SORTED_BY_TRITON, Call, Case, all_cases
 from libraries import LIBRARIES
 from native import Cub, Tilefold
 from timing import Gpu, Host
@@ -60,9 +60,9 @@ class Bench:
         }
         if case.is_example:
             entrants["compiled"] = lambda: [pytorch.compiled(case, rehearsal=self.rehearsal)]
-        else:
+        elif case.op != "sort" or case.cols <= MOST_SORTED_BY_TRITON:
             entrants["Triton"] = partial(self.with_triton, case)
-        if case.op in Cub.OPS:
+        if Cub.has(case):
             entrants["CUB"] = partial(self.with_cub, case)
         for name in self.optional:
             if LIBRARIES[name].has(case):

@@ -16,6 +16,8 @@ EPSILON = 1e-5
 # A power of two, so that dividing by it makes no new ties.
 TEMPERATURE = 0.5
 EXPERTS, CHOSEN = 256, 8
+# `tl.sort` sorts only what one block holds.
+MOST_SORTED_BY_TRITON = 4096
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-// CUB's device-wide reductions along the rows of a dense matrix, behind a C interface.
+// CUB's device-wide reductions and scan along the rows of a dense matrix, behind a C interface.
 // Each function returns a cudaError_t, and allocates nothing.
 
 #include <cub/device/device_reduce.cuh>
+#include <cub/device/device_scan.cuh>
 #include <cub/device/device_segmented_reduce.cuh>
 #include <cuda_bf16.h>
 #include <thrust/iterator/counting_iterator.h>
@@ -49,6 +50,14 @@ cudaError_t argmax(const T* x, cub::KeyValuePair<int, T>* y, int rows, int cols,
                                             stream);
 }
 
+// It has no scan of several rows.
+template <class T>
+cudaError_t cumsum(const T* x, T* y, int rows, int cols, void* workspace, size_t bytes,
+                   cudaStream_t stream) {
+  if (rows != 1) return cudaErrorInvalidValue;
+  return cub::DeviceScan::InclusiveScan(workspace, bytes, x, y, AddAsFloat{}, cols, stream);
+}
+
 }  // namespace
 
 #define EXPORT(name, function, T, ...)                                                     \
@@ -59,6 +68,8 @@ cudaError_t argmax(const T* x, cub::KeyValuePair<int, T>* y, int rows, int cols,
 
 EXPORT(cub_sum_f32, sum, float, float)
 EXPORT(cub_sum_bf16, sum, __nv_bfloat16, __nv_bfloat16)
+EXPORT(cub_cumsum_f32, cumsum, float, float)
+EXPORT(cub_cumsum_bf16, cumsum, __nv_bfloat16, __nv_bfloat16)
 EXPORT(cub_argmax_f32, argmax, float, cub::KeyValuePair<int, float>)
 EXPORT(cub_argmax_bf16, argmax, __nv_bfloat16, cub::KeyValuePair<int, __nv_bfloat16>)
 

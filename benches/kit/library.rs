@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use cudarc::driver::CudaContext;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};
-use tilefold::ops::{NormCall, Reduce, Reduction, Softmax};
+use tilefold::ops::{Cumulative, NormCall, Reduce, Reduction, Softmax, Sort};
 use tilefold::prelude::*;
 use tilefold::runtime::{Emulator, Profile};
 use tilefold::tile::Access;
@@ -23,6 +23,10 @@ tilefold::operations! {
         pub const RMS_NORM_BF16: RmsNorm<bf16>;
         pub const LAYER_NORM_F32: LayerNorm<f32>;
         pub const LAYER_NORM_BF16: LayerNorm<bf16>;
+        pub const CUMSUM_F32: Cumulative<f32, Sum>;
+        pub const CUMSUM_BF16: Cumulative<bf16, Sum>;
+        pub const SORT_F32: Sort<f32>;
+        pub const SORT_BF16: Sort<bf16>;
     }
 }
 
@@ -96,6 +100,19 @@ impl<'a> Call<'a> {
         Ok(call.run(self.matrix::<T, _>(0)?, self.matrix::<T, _>(1)?)?)
     }
 
+    fn cumsum<T: Element>(&self, op: &Cumulative<T, Sum>) -> Result<()>
+    where
+        Sum: Reduction<T, Out = T>,
+    {
+        let call = op.along(self.matrix::<T, _>(0)?, 1).workspace(self.vector::<u8, _>(2)?);
+        Ok(call.run(self.vector::<T, _>(1)?)?)
+    }
+
+    fn sort<T: Number>(&self, op: &Sort<T>) -> Result<()> {
+        let call = op.along(self.matrix::<T, _>(0)?, 1).workspace(self.vector::<u8, _>(3)?);
+        Ok(call.run(self.vector::<T, _>(1)?, self.vector::<i64, _>(2)?)?)
+    }
+
     /// After the input come a weight and, if `has_bias`, a bias.
     fn norm<T: Float>(&self, norm: NormCall<'a, T>, has_bias: bool) -> Result<()> {
         let (norm, y) = (norm.weight(self.vector::<T, _>(1)?), 2 + usize::from(has_bias));
@@ -150,6 +167,10 @@ impl<'a> Call<'a> {
             ("layer_norm_bf16", _) => {
                 self.norm(ops::LAYER_NORM_BF16.with_epsilon(epsilon), true)?
             }
+            ("cumsum_f32", _) => self.cumsum(&ops::CUMSUM_F32)?,
+            ("cumsum_bf16", _) => self.cumsum(&ops::CUMSUM_BF16)?,
+            ("sort_f32", _) => self.sort(&ops::SORT_F32)?,
+            ("sort_bf16", _) => self.sort(&ops::SORT_BF16)?,
             ("add_rmsnorm_quant_int8_bf16", 4096) => quantize!(i8, Row4096, 4096),
             ("add_rmsnorm_quant_int8_bf16", 7168) => quantize!(i8, Row7168, 7168),
             ("add_rmsnorm_quant_fp8_bf16", 4096) => quantize!(f8e4m3, Row4096, 4096),

@@ -77,7 +77,11 @@ class Tilefold:
             weights, counts = x.new_empty((rows, CHOSEN)), experts.new_zeros(EXPERTS)
             self.launch(case, x, experts, weights, counts)
             return experts, weights, counts
-        if case.op in ("softmax", "rms_norm", "layer_norm"):
+        if case.op == "sort":
+            values, indices = torch.empty_like(x), torch.empty_like(x, dtype=torch.int64)
+            self.launch(case, x, values, indices, self.workspace)
+            return values, indices
+        if case.op in ("softmax", "rms_norm", "layer_norm", "cumsum"):
             y = torch.empty_like(x)
             self.launch(case, x, *others[:2], y, self.workspace)
             return (y,)
@@ -101,9 +105,11 @@ class Profiler(Tilefold):
 
 
 class Cub:
-    """CUB has no softmax, no norm and no reduction over another axis than the last."""
+    """CUB's device-wide reductions and scan. PyTorch's sort is CUB's."""
 
-    OPS = ("sum", "argmax")
+    @staticmethod
+    def has(case: Case) -> bool:
+        return case.op in ("sum", "argmax") or (case.op == "cumsum" and case.rows == 1)
 
     def __init__(self, path: Path, device: str, stream: int) -> None:
         self.library = ctypes.CDLL(str(path.resolve()))
@@ -119,6 +125,7 @@ class Cub:
             raise RuntimeError("CUB was built and loaded, but runs only on a GPU")
         pairs = case.op == "argmax"
         y = x.new_empty((len(x), 2), dtype=torch.int32) if pairs else x.new_empty(len(x))
+        y = torch.empty_like(x) if case.op == "cumsum" else y
         workspace = self.workspace.data_ptr(), WORKSPACE_BYTES
         if code := function(x.data_ptr(), y.data_ptr(), *x.shape, *workspace, self.stream):
             raise RuntimeError(f"CUB returned CUDA error {code}")

@@ -44,6 +44,8 @@ EAGER: dict[str, Call] = {
     "outer_sum": lambda x: (x.sum(0),),
     "middle_sum": lambda x: (x.sum(1),),
     "argmax": lambda x: (x.argmax(1),),
+    "cumsum": lambda x: (x.cumsum(1),),
+    "sort": lambda x: tuple(x.sort(dim=1, stable=True)),
     "softmax": lambda x: (x.softmax(1),),
     "rms_norm": lambda x, w: (torch.nn.functional.rms_norm(x, w.shape, w, EPSILON),),
     "layer_norm": lambda x, w, b, *_: (torch.nn.functional.layer_norm(x, w.shape, w, b, EPSILON),),
@@ -77,6 +79,8 @@ def check(case: Case, outputs: Tensors, expected: Tensors, *, lenient: bool) -> 
     """
     noise = {
         "sum": 1e-5 * math.sqrt(case.cols),
+        # A peer may round its running sum to bf16.
+        "cumsum": (0.1 if lenient and case.dtype == "bf16" else 1e-5) * math.sqrt(case.cols),
         "outer_sum": 1e-5 * math.sqrt(case.rows),
         "middle_sum": 1e-5 * math.sqrt(case.cols),
         # The bias can cancel the rest.

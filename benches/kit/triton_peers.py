@@ -4,6 +4,7 @@
 The kernels in `triton_ops` are the scoreboard's, which `scripts/gpu-kit` copies here.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 import triton
 import triton.language as tl
 import triton_ops
-from cases import DTYPES, EPSILON, Call, Case, Tensors, all_cases
+from cases import DTYPES, EPSILON, MOST_SORTED_BY_TRITON, Call, Case, Tensors, all_cases
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
@@ -218,6 +219,30 @@ def run_layer_norm(launch: Launch, x: torch.Tensor, *affine: torch.Tensor) -> Te
     return (y,)
 
 
+def on_chip(launch: Launch, kernel: Any, x: torch.Tensor, *outputs: torch.Tensor) -> Tensors:
+    (rows, cols), width = x.shape, triton.next_power_of_2(x.shape[1])
+    height = math.gcd(rows, max(1, TILE // 4 // width))
+    sizes = {"cols": cols, "height": height, "width": width}
+    launch(kernel, (rows // height,), height * width, x, *outputs, **sizes)
+    return outputs
+
+
+def run_cumsum(launch: Launch, x: torch.Tensor) -> Tensors:
+    y, (rows, cols) = torch.empty_like(x), x.shape
+    if cols <= TILE:
+        return on_chip(launch, triton_ops.cumsum_on_chip, x, y)
+    parts = triton.cdiv(cols, TILE)
+    sums, most = x.new_empty(rows * parts, dtype=torch.float32), triton.next_power_of_2(parts)
+    launch(triton_ops.sum_parts, (parts, rows), TILE, x, sums, cols, width=TILE)
+    launch(triton_ops.cumsum_merge, (parts, rows), TILE, x, sums, y, cols, width=TILE, most=most)
+    return (y,)
+
+
+def run_sort(launch: Launch, x: torch.Tensor) -> Tensors:
+    indices = torch.empty_like(x, dtype=torch.int64)
+    return on_chip(launch, triton_ops.sort_on_chip, x, torch.empty_like(x), indices)
+
+
 RUNNERS: dict[str, Call] = {
     "sum": run_sum,
     "outer_sum": run_outer_sum,
@@ -226,10 +251,14 @@ RUNNERS: dict[str, Call] = {
     "softmax": run_softmax,
     "rms_norm": run_rms_norm,
     "layer_norm": run_layer_norm,
+    "cumsum": run_cumsum,
+    "sort": run_sort,
 }
 
 
 def strategies(case: Case) -> list[Call]:
+    if case.op == "sort" and case.cols > MOST_SORTED_BY_TRITON:
+        return []
     is_split = case.op in ("sum", "softmax") and case.rows <= MOST_SPLIT_ROWS
     is_split &= 2 * TILE <= case.cols <= 64 * TILE
     return [RUNNERS[case.op], *([partial(run_in_parts, case.op)] if is_split else [])]

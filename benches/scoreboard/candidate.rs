@@ -108,7 +108,9 @@ impl Candidate {
             let blocks = u64::from(step.grid[0] * step.grid[1]);
             let mut options = ProfileOptions::default();
             let sampled = SAMPLED_ELEMENTS * blocks / case.elements() as u64;
-            options.most_blocks = Some(sampled.clamp(2, 64));
+            // A block of CUB's scan waits for those before it.
+            let is_chained = self.configuration == "DeviceScan";
+            options.most_blocks = (!is_chained).then_some(sampled.clamp(2, 64));
             options.ptxas = ptxas.map(Into::into);
             let profile = kernel.profile(&launch, &options)?;
             ensure!(ptxas.is_none() || profile.registers.is_some(), profile.notes.join(" "));

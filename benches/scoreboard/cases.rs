@@ -16,20 +16,31 @@ pub enum Op {
     Softmax,
     RmsNorm,
     LayerNorm,
+    Cumsum,
+    Sort,
 }
 
 impl Op {
     pub fn name(self) -> &'static str {
-        ["sum", "argmax", "softmax", "rms_norm", "layer_norm"][self as usize]
+        ["sum", "argmax", "softmax", "rms_norm", "layer_norm", "cumsum", "sort"][self as usize]
     }
 
     pub fn is_reduction(self) -> bool {
         matches!(self, Op::Sum | Op::ArgMax)
     }
 
+    /// Whether it is a reduction, softmax or a norm. Those have targets that the others do not.
+    pub fn is_core(self) -> bool {
+        self as u8 <= Op::LayerNorm as u8
+    }
+
     /// How many of a weight and a bias it has.
     pub fn vectors(self) -> usize {
-        [0, 0, 0, 1, 2][self as usize]
+        match self {
+            Op::RmsNorm => 1,
+            Op::LayerNorm => 2,
+            _ => 0,
+        }
     }
 }
 
@@ -76,8 +87,14 @@ impl Case {
         self.input_bytes() * (1 + self.op.vectors())
     }
 
-    pub fn ideal_written(&self) -> usize {
+    /// Of the first output, which is the one that is checked.
+    pub fn output_bytes(&self) -> usize {
         self.outputs() * if self.op == Op::ArgMax { 8 } else { self.element.bytes() }
+    }
+
+    /// A sort also writes indices.
+    pub fn ideal_written(&self) -> usize {
+        self.output_bytes() + if self.op == Op::Sort { 8 * self.outputs() } else { 0 }
     }
 
     /// Whether every contiguous row starts on a multiple of 16 bytes.
@@ -121,6 +138,8 @@ fn parse(line: &str) -> Result<Vec<Case>> {
         "softmax" => Op::Softmax,
         "rms_norm" => Op::RmsNorm,
         "layer_norm" => Op::LayerNorm,
+        "cumsum" => Op::Cumsum,
+        "sort" => Op::Sort,
         _ => bail!("there is no operation {name:?}"),
     };
     let mut axis = || words.next().unwrap_or("1").split(',');

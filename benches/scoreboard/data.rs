@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use tilefold::element::bf16;
 
 /// An input of more bytes is zeros, which take no memory until a sampled block reads them. No argmax
-/// has one, and no other operation needs to look at a value to know what to do next.
+/// or sort has one, and no other operation needs to look at a value to know what to do next.
 pub const MOST_RANDOM_BYTES: usize = 32 << 20;
 pub const INPUTS: [&str; 3] = ["x", "weight", "bias"];
 pub const EPSILON: f64 = 1e-5;
@@ -57,6 +57,18 @@ fn reference(case: &Case, row: &[f64]) -> Vec<f64> {
     match case.op {
         Op::Sum => vec![row.iter().sum()],
         Op::ArgMax => vec![row.iter().take_while(|&&x| x < top).count() as f64],
+        Op::Cumsum => {
+            let add = |sum: &mut f64, x: &f64| {
+                *sum += x;
+                Some(*sum)
+            };
+            row.iter().scan(0.0, add).collect()
+        }
+        Op::Sort => {
+            let mut sorted = row.to_vec();
+            sorted.sort_by(f64::total_cmp);
+            sorted
+        }
         Op::Softmax => {
             let total: f64 = row.iter().map(|x| (x - top).exp()).sum();
             row.iter().map(|x| (x - top).exp() / total).collect()
@@ -79,7 +91,7 @@ pub fn check(case: &Case, read: impl FnOnce(usize, &mut [u8]) -> Result<()>) -> 
     let [_, length, inner] = case.shape;
     // The last rows are the ones that depend on every stride and on the grid.
     let rows = case.elements() / length;
-    let (checked, row_bytes) = ((16_384 / length).clamp(1, rows), case.ideal_written() / rows);
+    let (checked, row_bytes) = ((16_384 / length).clamp(1, rows), case.output_bytes() / rows);
     let mut y = vec![0; checked * row_bytes];
     read((rows - checked) * row_bytes, &mut y)?;
     let got = |place: usize| match (case.op, case.element) {
@@ -90,8 +102,8 @@ pub fn check(case: &Case, read: impl FnOnce(usize, &mut [u8]) -> Result<()>) -> 
     };
     let rounding = if case.element == Type::F32 { 1e-4 } else { 1.0 / 128.0 };
     let (relative, absolute) = match case.op {
-        Op::ArgMax => (0.0, 0.0),
-        Op::Sum => (rounding, 1e-4 * (length as f64).sqrt()),
+        Op::ArgMax | Op::Sort => (0.0, 0.0),
+        Op::Sum | Op::Cumsum => (rounding, 1e-4 * (length as f64).sqrt()),
         Op::Softmax => (rounding, 0.0),
         Op::RmsNorm | Op::LayerNorm => (rounding, 1e-4),
     };

@@ -140,6 +140,12 @@ impl Row {
         self.peers.best().map(|peer| self.over(peer))
     }
 
+    /// Our sectors over the fewest of any library's best configuration.
+    pub fn of_least_traffic(&self) -> Option<f64> {
+        let moved = |of: &Figures| of.sectors_read + of.sectors_written;
+        Some(moved(&self.ours) as f64 / self.peers.leaders.iter().map(moved).min()? as f64)
+    }
+
     pub fn of_peer_with_enough_blocks(&self) -> Option<f64> {
         self.peers.with_enough_blocks.as_ref().map(|peer| self.over(peer))
     }

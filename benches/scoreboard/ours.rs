@@ -37,6 +37,16 @@ macro_rules! call {
         let mut workspace = $with.x.device().zeros::<u8>(call.workspace_bytes()?)?;
         call.workspace(&mut workspace).run($with.y.reinterpret())
     }};
+    (Cumulative $t:ident $op:expr, $with:ident) => {{
+        let (shape, axis) = $with.case.tensor();
+        $op.along($with.x.reinterpret::<$t>().reshape(shape)?, axis).run($with.y.reinterpret())
+    }};
+    (Sort $t:ident $op:expr, $with:ident) => {{
+        let (shape, axis) = $with.case.tensor();
+        let mut indices = $with.x.device().uninit($with.case.elements())?;
+        let call = $op.along($with.x.reinterpret::<$t>().reshape(shape)?, axis);
+        call.run($with.y.reinterpret(), &mut indices)
+    }};
     (RmsNorm $t:ident $op:expr, $with:ident) => {{
         let [weight, _] = $with.affine.map(Tensor::reinterpret::<$t>);
         call!(Softmax $t $op.with_epsilon(data::EPSILON).weight(weight), $with)
@@ -89,6 +99,10 @@ built! {
     rms_norm_bf16 "rms_norm_bf16": RmsNorm Bf16, RmsNorm<bf16>;
     layer_norm_f32 "layer_norm_f32": LayerNorm F32, LayerNorm<f32>;
     layer_norm_bf16 "layer_norm_bf16": LayerNorm Bf16, LayerNorm<bf16>;
+    cumsum_f32 "cumsum_f32": Cumsum F32, Cumulative<f32, Sum>;
+    cumsum_bf16 "cumsum_bf16": Cumsum Bf16, Cumulative<bf16, Sum>;
+    sort_f32 "sort_f32": Sort F32, Sort<f32>;
+    sort_bf16 "sort_bf16": Sort Bf16, Sort<bf16>;
 }
 
 /// At least `len` bytes of the input `name`. Words upload faster than bytes.
@@ -114,7 +128,7 @@ fn profile(emulator: Emulator, case: &Case, call: Call) -> Result<(Vec<Profile>,
     let bytes = |place: usize| {
         Tensor::from(&inputs[place]).reinterpret::<u8>().strided(0, &[lengths[place]], &[1])
     };
-    let mut y = device.zeros(case.ideal_written())?;
+    let mut y = device.zeros(case.output_bytes())?;
     call(Operands { case, x: bytes(0)?, affine: [bytes(1)?, bytes(2)?], y: (&mut y).into() })?;
     Ok((device.take_profiles(), y))
 }

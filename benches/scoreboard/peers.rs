@@ -103,7 +103,8 @@ impl<'a> Peers<'a> {
         for library in ["Triton", "CUB"] {
             leaders.extend(first(&|figures| figures.library == library)?);
         }
-        ensure!(!leaders.is_empty(), "no peer has a configuration that does not spill");
+        let has_leader = candidates.is_empty() || !leaders.is_empty();
+        ensure!(has_leader, "no peer has a configuration that does not spill");
         leaders.sort_by_key(|figures| figures.warp_instructions);
         let least = targets::least_blocks(case).unwrap_or(1);
         let with_enough_blocks = first(&|figures| figures.blocks >= least)?;

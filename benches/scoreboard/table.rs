@@ -93,7 +93,10 @@ fn by_operation(rows: &[Row]) -> String {
         for rows in of_target.chunk_by(|a, b| kind(a) == kind(b)) {
             text += &line(&kind(&rows[0]), rows);
         }
-        text += &line("**all**", of_target);
+        let (core, _) = of_target.split_at(of_target.partition_point(|row| row.case.op.is_core()));
+        if !core.is_empty() {
+            text += &line("**reductions, softmax and norms**", core);
+        }
     }
     text
 }

@@ -22,7 +22,7 @@ pub struct Measure {
     figure: fn(&Row) -> Option<f64>,
 }
 
-pub const MEASURES: [Measure; 9] = [
+pub const MEASURES: [Measure; 10] = [
     Measure {
         name: "instructions",
         wording: "at most 1.1 times the best peer's",
@@ -30,10 +30,17 @@ pub const MEASURES: [Measure; 9] = [
         figure: Row::of_best_peer,
     },
     Measure {
+        name: "traffic",
+        wording: "at most 1.1 times the sectors of any peer's best, for scans, sorts and sampling",
+        limit: |row| row.peers.best().filter(|_| !row.case.op.is_core()).map(|_| AtMost(1.1)),
+        figure: Row::of_least_traffic,
+    },
+    Measure {
         name: "bytes read",
         wording: "at most 1.05 times the ideal, for softmax and the norms on sm_90",
         limit: |Row { case, .. }| {
-            let applies = case.target == Target::Sm90 && !case.op.is_reduction();
+            let applies =
+                case.target == Target::Sm90 && case.op.is_core() && !case.op.is_reduction();
             (applies && case.shape[1] <= 262_144).then_some(AtMost(1.05))
         },
         figure: |row| Some(row.ours.bytes_over_ideal(&row.case)),
@@ -41,7 +48,7 @@ pub const MEASURES: [Measure; 9] = [
     Measure {
         name: "sectors",
         wording: "at most 1.1 times the ideal; 1.25 for unaligned rows",
-        limit: |row| Some(AtMost(if row.case.is_aligned() { 1.1 } else { 1.25 })),
+        limit: |row| for_core(row, AtMost(if row.case.is_aligned() { 1.1 } else { 1.25 })),
         figure: |row| Some(row.ours.sectors_over_ideal(&row.case)),
     },
     Measure {
@@ -59,7 +66,7 @@ pub const MEASURES: [Measure; 9] = [
     Measure {
         name: "in flight",
         wording: "at least 32 KiB of loads on a full SM",
-        limit: |_| Some(AtLeast(32.0)),
+        limit: |row| for_core(row, AtLeast(32.0)),
         figure: |row| row.ours.kib_in_flight_per_sm(),
     },
     Measure {
@@ -71,19 +78,24 @@ pub const MEASURES: [Measure; 9] = [
     Measure {
         name: "start-up",
         wording: "at most 50 instructions before the first load",
-        limit: |_| Some(AtMost(50.0)),
+        limit: |row| for_core(row, AtMost(50.0)),
         figure: |row| row.ours.start_up.map(|count| count as f64),
     },
     Measure {
         name: "launches",
         wording: "one",
-        limit: |_| Some(AtMost(1.0)),
+        limit: |row| for_core(row, AtMost(1.0)),
         figure: |row| Some(row.ours.launches as f64),
     },
 ];
 
+fn for_core(row: &Row, limit: Limit) -> Option<Limit> {
+    row.case.op.is_core().then_some(limit)
+}
+
 pub fn least_blocks(case: &Case) -> Option<u64> {
     match case.shape {
+        _ if !case.op.is_core() => None,
         _ if case.input_bytes() > 2_000_000 => Some(132),
         [1, 128_256, 1] => Some(32),
         _ => None,
@@ -125,11 +137,10 @@ pub fn geometric_mean(ratios: impl Iterator<Item = f64>) -> Option<f64> {
     (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
 }
 
-/// Of our instructions over the best peer's, on one target.
+/// Of our instructions over the best peer's, for the core operations on one target.
 pub fn mean_on(target: Target, rows: &[Row]) -> Option<f64> {
-    geometric_mean(
-        rows.iter().filter(|row| row.case.target == target).filter_map(Row::of_best_peer),
-    )
+    let counts = |row: &&Row| row.case.target == target && row.case.op.is_core();
+    geometric_mean(rows.iter().filter(counts).filter_map(Row::of_best_peer))
 }
 
 /// The mean is a target for the whole board, and not for a part of it.

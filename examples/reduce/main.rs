@@ -1,4 +1,4 @@
-//! Reduces or normalises a NumPy array with tilefold's ready-made operations.
+//! Reduces, scans, sorts or normalises a NumPy array with tilefold's ready-made operations.
 
 mod npy;
 mod operations;
@@ -13,14 +13,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use tilefold::Device;
 
-/// Reduces or normalises an array of f16, f32, f64, i32 or i64. With no file, it makes its own data
-/// and checks the answer.
+/// Reduces, scans, sorts or normalises an array of f16, f32, f64, i32 or i64. With no file, it makes its
+/// own data and checks the answer.
 #[derive(Parser)]
 #[command(name = "demo")]
 pub struct Options {
     /// A .npy file
     file: Option<PathBuf>,
-    /// The last five are for floats; variances are of the population, and epsilon is 1e-5
+    /// Sorts are stable, with NaN last. The last five are for floats; variances are of the population, and epsilon is 1e-5
     #[arg(long, default_value = "sum")]
     op: Op,
     /// An axis, a list such as 0,2, or `all`; a negative one counts from the end
@@ -53,6 +53,10 @@ enum Op {
     Min,
     Argmax,
     Argmin,
+    Cumsum,
+    Cummax,
+    Sort,
+    Argsort,
     Mean,
     Var,
     Softmax,
@@ -83,6 +87,15 @@ impl Options {
             Ok(axis.rem_euclid(rank))
         };
         self.axis.split(',').map(one).collect()
+    }
+
+    /// The axis of a scan or a sort.
+    #[allow(dead_code, reason = "a build may have neither")]
+    fn one_axis(&self, shape: &[usize]) -> Result<isize> {
+        match self.axes(shape)?[..] {
+            [axis] => Ok(axis),
+            _ => bail!("--op {} works along one axis, not {:?}", self.op, self.axis),
+        }
     }
 }
 

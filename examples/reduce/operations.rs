@@ -1,6 +1,6 @@
 //! The demo's operations, and the choice among them.
 //!
-//! All ten operations for all six types are hundreds of kernels. `scripts/demo` builds only the one that
+//! All fourteen operations for all six types are hundreds of kernels. `scripts/demo` builds only the one that
 //! it is asked for, by the configurations `demo_op` and `demo_bf16`; any other build has the sum.
 
 use crate::npy::{self, Array, Input, Saved};
@@ -48,7 +48,7 @@ macro_rules! built {
     };
 }
 
-#[allow(unused_macros, reason = "a build uses one of the three")]
+#[allow(unused_macros, reason = "a build uses one of these")]
 macro_rules! reduce {
     ($operation:path, $x:ident, $options:ident $(, $init:expr)?) => {{
         let call = $operation.over($x.tensor()?, &$options.axes(&$x.shape)?);
@@ -60,7 +60,7 @@ macro_rules! reduce {
     }};
 }
 
-#[allow(unused_macros, reason = "a build uses one of the three")]
+#[allow(unused_macros, reason = "a build uses one of these")]
 macro_rules! reduce_from_init {
     ($operation:path, $x:ident, $options:ident) => {
         reduce!($operation, $x, $options, |text: &str| {
@@ -71,7 +71,7 @@ macro_rules! reduce_from_init {
     };
 }
 
-#[allow(unused_macros, reason = "a build uses one of the three")]
+#[allow(unused_macros, reason = "a build uses one of these")]
 macro_rules! normalize {
     ($operation:path, $x:ident, $options:ident) => {{
         ensure!(
@@ -80,6 +80,24 @@ macro_rules! normalize {
         );
         let mut buffer = $x.tensor()?.device().zeros($x.buffer.len())?;
         $operation.run($x.tensor()?, buffer.tensor_mut(&$x.shape)?)?;
+        Ok(Array { buffer, shape: $x.shape.clone(), fortran_order: false })
+    }};
+}
+
+#[allow(unused_macros, reason = "a build uses one of these")]
+macro_rules! scan {
+    ($operation:path, $x:ident, $options:ident) => {{
+        let buffer = $operation.along($x.tensor()?, $options.one_axis(&$x.shape)?).to_buffer()?;
+        Ok(Array { buffer, shape: $x.shape.clone(), fortran_order: false })
+    }};
+}
+
+/// Gives the sorted values, or their indices.
+#[allow(unused_macros, reason = "a build uses one of these")]
+macro_rules! sort {
+    ($operation:path, $x:ident, $options:ident) => {{
+        let both = $operation.along($x.tensor()?, $options.one_axis(&$x.shape)?).to_buffers()?;
+        let buffer = cfg_select! { demo_op = "sort" => both.0, _ => both.1 };
         Ok(Array { buffer, shape: $x.shape.clone(), fortran_order: false })
     }};
 }
@@ -94,18 +112,18 @@ macro_rules! either {
     };
 }
 
-/// A reduction of every type.
-#[allow(unused_macros, reason = "a build uses one of the two")]
+/// An operation on every type, with the types of its results.
+#[allow(unused_macros, reason = "a build uses one of these")]
 macro_rules! of_all {
-    ($op:ident by $run:ident: $reduction:ident -> $brain:ident, $half:ident, $single:ident, $double:ident, $int:ident) => {
-        either! { $op by $run: [BF16 bf16 Reduce<$reduction> -> $brain;]
-            F16 f16 Reduce<$reduction> -> $half; F32 f32 Reduce<$reduction> -> $single; F64 f64 Reduce<$reduction> -> $double;
-            I32 i32 Reduce<$reduction> -> $int; I64 i64 Reduce<$reduction> -> i64;
+    ($op:ident by $run:ident: $operation:ident<$($extra:ty)?> -> $brain:ident, $half:ident, $single:ident, $double:ident, $int:ident) => {
+        either! { $op by $run: [BF16 bf16 $operation<$($extra)?> -> $brain;]
+            F16 f16 $operation<$($extra)?> -> $half; F32 f32 $operation<$($extra)?> -> $single; F64 f64 $operation<$($extra)?> -> $double;
+            I32 i32 $operation<$($extra)?> -> $int; I64 i64 $operation<$($extra)?> -> i64;
         }
     };
 }
 
-#[allow(unused_macros, reason = "a build uses one of the two")]
+#[allow(unused_macros, reason = "a build uses one of these")]
 macro_rules! of_floats {
     ($op:ident by $run:ident: $operation:ident<$($extra:ty)?>) => {
         either! { $op by $run: [BF16 bf16 $operation<$($extra)?> -> bf16;]
@@ -115,16 +133,20 @@ macro_rules! of_floats {
 }
 
 cfg_select! {
-    demo_op = "max" => { of_all!(Max by reduce_from_init: Max -> bf16, f16, f32, f64, i32); }
-    demo_op = "min" => { of_all!(Min by reduce_from_init: Min -> bf16, f16, f32, f64, i32); }
-    demo_op = "argmax" => { of_all!(Argmax by reduce: ArgMax -> i64, i64, i64, i64, i64); }
-    demo_op = "argmin" => { of_all!(Argmin by reduce: ArgMin -> i64, i64, i64, i64, i64); }
+    demo_op = "max" => { of_all!(Max by reduce_from_init: Reduce<Max> -> bf16, f16, f32, f64, i32); }
+    demo_op = "min" => { of_all!(Min by reduce_from_init: Reduce<Min> -> bf16, f16, f32, f64, i32); }
+    demo_op = "argmax" => { of_all!(Argmax by reduce: Reduce<ArgMax> -> i64, i64, i64, i64, i64); }
+    demo_op = "argmin" => { of_all!(Argmin by reduce: Reduce<ArgMin> -> i64, i64, i64, i64, i64); }
+    demo_op = "cumsum" => { of_all!(Cumsum by scan: Cumulative<Sum> -> bf16, f16, f32, f64, i64); }
+    demo_op = "cummax" => { of_all!(Cummax by scan: Cumulative<Max> -> bf16, f16, f32, f64, i32); }
+    demo_op = "sort" => { of_all!(Sort by sort: Sort<> -> bf16, f16, f32, f64, i32); }
+    demo_op = "argsort" => { of_all!(Argsort by sort: Sort<> -> i64, i64, i64, i64, i64); }
     demo_op = "mean" => { of_floats!(Mean by reduce: Reduce<Mean>); }
     demo_op = "var" => { of_floats!(Var by reduce: Reduce<Variance>); }
     demo_op = "softmax" => { of_floats!(Softmax by normalize: Softmax<>); }
     demo_op = "rmsnorm" => { of_floats!(Rmsnorm by normalize: RmsNorm<>); }
     demo_op = "layernorm" => { of_floats!(Layernorm by normalize: LayerNorm<>); }
-    _ => { of_all!(Sum by reduce_from_init: Sum -> bf16, f16, f32, f64, i64); }
+    _ => { of_all!(Sum by reduce_from_init: Reduce<Sum> -> bf16, f16, f32, f64, i64); }
 }
 
 /// The built operation on arrays of this type.

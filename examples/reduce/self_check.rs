@@ -17,7 +17,22 @@ fn reference(op: Op, x: &[f64], init: Option<f64>) -> Vec<f64> {
     let spread = |around: f64| all().map(|x| (x - around).powi(2)).sum::<f64>() / len;
     let place = |of: f64| all().position(|x| x == of).map_or(f64::NAN, |place| place as f64);
     let scaled = |shift: f64, by: f64| all().map(|x| (x - shift) / by).collect();
+    let running = |from: f64, next: fn(f64, f64) -> f64| {
+        all().scan(from, |so_far, x| {
+            *so_far = next(*so_far, x);
+            Some(*so_far)
+        })
+    };
+    let order = || {
+        let mut places: Vec<usize> = (0..x.len()).collect();
+        places.sort_by(|&a, &b| x[a].total_cmp(&x[b]));
+        places.into_iter()
+    };
     match op {
+        Op::Cumsum => running(0.0, |sum, x| sum + x).collect(),
+        Op::Cummax => running(f64::MIN, f64::max).collect(),
+        Op::Sort => order().map(|place| x[place]).collect(),
+        Op::Argsort => order().map(|place| place as f64).collect(),
         Op::Sum => vec![all().sum()],
         Op::Max => vec![max],
         Op::Min => vec![min],
@@ -45,16 +60,23 @@ pub fn run(options: &Options, device: &Device) -> Result<()> {
     )?;
 
     let wide = || x.iter().map(|&x| x.cast::<f64>());
-    let groups: Vec<Vec<f64>> = match options.axes(&SHAPE)?[..] {
+    let axes = options.axes(&SHAPE)?;
+    let groups: Vec<Vec<f64>> = match axes[..] {
         [0] => (0..cols).map(|col| wide().skip(col).step_by(cols).collect()).collect(),
         [1] => (0..rows).map(|row| wide().skip(row * cols).take(cols).collect()).collect(),
         _ => vec![wide().collect()],
     };
     let init = options.init.as_deref().map(str::parse).transpose()?;
-    let expected = groups.iter().flat_map(|group| reference(options.op, group, init));
+    let results: Vec<_> = groups.iter().map(|group| reference(options.op, group, init)).collect();
+    let expected: Vec<f64> = match axes[..] {
+        [0] => {
+            (0..results[0].len()).flat_map(|row| results.iter().map(move |of| of[row])).collect()
+        }
+        _ => results.concat(),
+    };
     let rounding = if cfg!(demo_bf16) { 4e-3 } else { 1e-5 };
     let (relative, absolute) = match options.op {
-        Op::Argmax | Op::Argmin => (0.0, 0.0),
+        Op::Argmax | Op::Argmin | Op::Cummax | Op::Sort | Op::Argsort => (0.0, 0.0),
         Op::Layernorm => (rounding, 1e-5),
         _ => (rounding, 0.0),
     };

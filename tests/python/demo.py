@@ -15,7 +15,8 @@ ALL_TARGETS = ["sm_75", "sm_80", "sm_90", "sm_100"]
 ALL_TARGETS += ["gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"]
 NORMS = ["softmax", "rmsnorm", "layernorm"]
 FOR_FLOATS = ["mean", "var", *NORMS]
-ALL_OPS = ["sum", "max", "min", "argmax", "argmin", *FOR_FLOATS]
+ALONG = ["cumsum", "cummax", "sort", "argsort"]
+ALL_OPS = ["sum", "max", "min", "argmax", "argmin", *ALONG, *FOR_FLOATS]
 EPSILON = 1e-5
 
 
@@ -70,6 +71,12 @@ def reference(op: str, x: Array, axis: int) -> tuple[Array, Array | float]:
             return x.sum(axis), np.linalg.norm(x, axis=axis)
         case "mean":
             return x.mean(axis), np.linalg.norm(x, axis=axis) / x.shape[axis]
+        case "cumsum":
+            return x.cumsum(axis), np.sqrt(np.square(x, dtype="float64").cumsum(axis))
+        case "cummax":
+            return np.maximum.accumulate(x, axis), 0
+        case "argsort":
+            return x.argsort(axis, kind="stable"), 0
         case _:
             return getattr(np, op)(x, axis), 0
 
@@ -79,11 +86,11 @@ class Answer:
 
     def __init__(self, op: str, x: Array, axis: int, as_bf16: bool = False) -> None:
         x = rounded_to_bf16(x) if as_bf16 else x
-        self.dtype = x.dtype if op in NORMS else getattr(np, op)(x[:1, :1], axis).dtype
+        self.dtype = x.dtype if op in NORMS else reference(op, x[:1, :1], axis)[0].dtype
         wide = x.astype("float64") if x.dtype.kind == "f" else x
         self.expected, cancelled = reference(op, wide, axis)
         self.tolerance: Array | float = 0
-        if self.dtype.kind == "f" and op not in ("max", "min"):
+        if self.dtype.kind == "f" and op not in ("max", "min", "cummax", "sort"):
             # The work is done in f32 or f64, and a result of 16 bits is then rounded.
             error = 1e-12 if self.dtype == "float64" else 2e-5
             rounding = 2.0**-8 if as_bf16 else 2.0**-11 if self.dtype == "float16" else 0

@@ -1,6 +1,6 @@
 """scripts/demo against NumPy.
 
-Each operation is a build of its own, so only three run by default. TILEFOLD_ALL_OPS=1 runs all ten.
+Each operation is a build of its own, so only five run by default. TILEFOLD_ALL_OPS=1 runs all.
 """
 
 import io
@@ -19,7 +19,8 @@ from crates import ROOT
 from demo import ALL_OPS, ALL_TARGETS, Answer, Array, axes_of, data, demo, dtypes_of, result
 
 TARGETS = ["sim:sm_90", "sim:gfx942", "sim:gfx1100"]
-OPS = ALL_OPS if os.environ.get("TILEFOLD_ALL_OPS") else ["sum", "argmax", "softmax"]
+SOME_OPS = ["sum", "argmax", "softmax", "cumsum", "argsort"]
+OPS = ALL_OPS if os.environ.get("TILEFOLD_ALL_OPS") else SOME_OPS
 
 Run = Callable[..., Array]
 
@@ -94,6 +95,7 @@ def test_a_bad_file_or_option_is_named_and_leaves_no_output(tmp_path: Path) -> N
         ("good", ["--axis", "2"], "no axis 2"),
         ("good", ["--axis", "1,-1"], "twice"),
         ("good", ["--op", "softmax", "--axis", "0"], "last axis"),
+        ("good", ["--op", "cumsum", "--axis", "all"], "along one axis"),
         ("good", ["--on", "sim:sm_1"], "sm_90"),
         ("good", ["--on", "emu:sm_1"], "sm_90"),
     ]:

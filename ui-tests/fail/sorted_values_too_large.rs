@@ -11,4 +11,7 @@ mod gpu {
     }
 }
 
-fn main() {}
+fn main() -> Result<(), tilefold::Error> {
+    let device = tilefold::Device::sim(tilefold::Target::Sm90);
+    gpu::wrong::launch(&device, 1, &mut device.zeros::<f64>(32)?)
+}

@@ -32,18 +32,24 @@ def run(*command: str | Path) -> str:
     return done.stdout + done.stderr
 
 
+def compiled(tools: Path, folder: Path, source: Path, dtype: str) -> Path:
+    """The PTX of `source` for one element type."""
+    nvcc = tools / "cuda/bin/nvcc"
+    key = hashlib.sha256(source.read_bytes() + run(nvcc, "--version").encode()).hexdigest()
+    built = folder / f"cub-{dtype}-{key[:20]}.ptx"
+    if not built.exists():
+        flags = ["-ptx", "-std=c++17", "-arch=sm_90", f"-DELEMENT={ELEMENTS[dtype]}"]
+        run(nvcc, *flags, source, "-o", built.with_suffix(".part"))
+        built.with_suffix(".part").replace(built)
+    return built
+
+
 class Cub:
     """The kernels for one element type."""
 
     def __init__(self, tools: Path, folder: Path, dtype: str) -> None:
         self.programs, self.folder = tools / "cuda/bin", folder
-        nvcc = self.programs / "nvcc"
-        key = hashlib.sha256(SOURCE.read_bytes() + run(nvcc, "--version").encode()).hexdigest()
-        built = folder / f"cub-{dtype}-{key[:20]}.ptx"
-        if not built.exists():
-            flags = ["-ptx", "-std=c++17", "-arch=sm_90", f"-DELEMENT={ELEMENTS[dtype]}"]
-            run(nvcc, *flags, SOURCE, "-o", built.with_suffix(".part"))
-            built.with_suffix(".part").replace(built)
+        built = compiled(tools, folder, SOURCE, dtype)
         self.image = keep(folder, built.read_bytes())
         entries = re.findall(r"\.entry (\w+)\([^)]*\)\s*\.maxntid (\d+)", built.read_text())
         if any(int(threads) != THREADS for _, threads in entries):

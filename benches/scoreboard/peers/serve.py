@@ -11,6 +11,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
+import cub_along
 import cub_plans
 import triton_plans
 from plans import Case
@@ -23,6 +24,7 @@ def main() -> None:
         target, op, dtype, *shape = line.split()
         case = Case(target, op, dtype, *map(int, shape))
         found = triton_plans.candidates(case) + cub_plans.candidates(tools, cache, case)
+        found += cub_along.candidates(tools, cache, case)
         print(json.dumps([asdict(candidate) for candidate in found]), flush=True)
 
 

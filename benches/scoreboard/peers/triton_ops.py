@@ -288,3 +288,61 @@ def middle_sum(
     for step in tl.static_range(1, length):
         total += tl.load(x + step * inner, inside).to(tl.float32)
     tl.store(y + place, total, inside)
+
+
+@triton.jit
+def cumsum_on_chip(
+    x: Tensor, y: Tensor, cols: tl.constexpr, height: tl.constexpr, width: tl.constexpr
+) -> None:
+    row, col = tile(height, width)
+    put(y + row * cols, col, cols, tl.cumsum(get(x + row * cols, col, cols, 0.0), 1))
+
+
+@triton.jit
+def cumsum_looped(x: Tensor, y: Tensor, cols: Tensor, width: tl.constexpr) -> None:
+    start, col, whole = steps(cols, width)
+    x, y, carry = x + start, y + start, 0.0
+    for first in range(0, whole, width):
+        values = tl.load(x + first + col).to(tl.float32)
+        tl.store(y + first + col, carry + tl.cumsum(values))
+        carry += tl.sum(values)
+    if whole < cols:
+        values = tl.load(x + whole + col, whole + col < cols, 0.0).to(tl.float32)
+        tl.store(y + whole + col, carry + tl.cumsum(values), whole + col < cols)
+
+
+@triton.jit
+def cumsum_merge(
+    x: Tensor, sums: Tensor, y: Tensor, cols: Tensor, width: tl.constexpr, most: tl.constexpr
+) -> None:
+    start, col, _ = part(cols, width)
+    before = tl.arange(0, most)
+    sums += tl.program_id(1) * tl.num_programs(0)
+    carry = tl.sum(tl.load(sums + before, before < tl.program_id(0), 0.0))
+    values = tl.load(x + start + col, col < cols, 0.0).to(tl.float32)
+    tl.store(y + start + col, carry + tl.cumsum(values), col < cols)
+
+
+@triton.jit
+def sort_on_chip(
+    x: Tensor,
+    y: Tensor,
+    indices: Tensor,
+    cols: tl.constexpr,
+    height: tl.constexpr,
+    width: tl.constexpr,
+) -> None:
+    """`tl.sort` takes no values, so each index goes below its key, which also makes it stable."""
+    row, col = tile(height, width)
+    bits = get(x + row * cols, col, cols, -LOWEST).to(tl.int32, bitcast=True)
+    keys = bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    if x.dtype.element_ty == tl.bfloat16:
+        pairs = tl.sort((keys & -0x10000) | col, 1)
+        keys, places = pairs & -0x10000, pairs & 0xFFFF
+        bits = keys ^ ((keys >> 31) & 0x7FFF0000)
+    else:
+        pairs = tl.sort((keys.to(tl.int64) << 32) | col, 1)
+        keys, places = (pairs >> 32).to(tl.int32), pairs.to(tl.int32)
+        bits = keys ^ ((keys >> 31) & 0x7FFFFFFF)
+    put(y + row * cols, col, cols, bits.to(tl.float32, bitcast=True))
+    put(indices + row * cols, col, cols, places)

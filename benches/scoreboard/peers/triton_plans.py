@@ -7,6 +7,8 @@
 | split    | up to 64 such rows           | parts of 4096   | 32, 64                          |
 | 2 passes | a longer row; the outer axis | 4               | 32, 64 a step                   |
 | unrolled | a short middle axis          | 4               | 4, 8, 16 outputs                |
+
+A scan takes the first three with 8, 16 and 32 elements a thread, and a sort the first with 8 and 16.
 """
 
 from collections.abc import Callable, Iterator
@@ -105,7 +107,9 @@ def arrays(case: Case) -> list[Array]:
     if case.op in ("sum", "argmax"):
         kind = "i64" if case.op == "argmax" else case.dtype
         return [x, Array("y", kind, case.outer * case.inner)]
-    affine = {"softmax": [], "rms_norm": ["weight"], "layer_norm": ["weight", "bias"]}[case.op]
+    if case.op == "sort":
+        return [x, replace(x, name="y"), Array("indices", "i64", case.elements)]
+    affine = {"rms_norm": ["weight"], "layer_norm": ["weight", "bias"]}.get(case.op, [])
     return [x, *(Array(name, case.dtype, case.length) for name in affine), replace(x, name="y")]
 
 
@@ -131,6 +135,16 @@ def split(warps: int, case: Case) -> list[Launch]:
         sizes = {"width": PART, "most": MOST_PARTS}
         return [first, launch(case, merge, grid, warps, x, *scratch, y, case.length, **sizes)]
     return [first, launch(case, merge, (case.outer, 1), 1, *scratch, y, parts, most=MOST_PARTS)]
+
+
+def split_scan(warps: int, case: Case) -> list[Launch]:
+    (x, y), parts = arrays(case), triton.cdiv(case.length, PART)
+    sums = Array("partials", "f32", case.outer * parts)
+    grid, most = (parts, case.outer), triton.next_power_of_2(parts)
+    return [
+        launch(case, ops.sum_parts, grid, warps, x, sums, case.length, width=PART),
+        launch(case, ops.cumsum_merge, grid, warps, x, sums, y, case.length, width=PART, most=most),
+    ]
 
 
 def long_sum(width: int, case: Case) -> list[Launch]:
@@ -178,6 +192,21 @@ def along_rows(case: Case) -> Iterator[tuple[str, Strategy, Case]]:
                 yield f"split {PART} w{warps}", partial(split, warps), two_rows
 
 
+def scans_and_sorts(case: Case) -> Iterator[tuple[str, Strategy, Case]]:
+    width = triton.next_power_of_2(case.length)
+    for each in (8, 16) if case.op == "sort" else (8, 16, 32):
+        warps, height = max(1, width // (each * case.lanes)), max(1, each * case.lanes // width)
+        if width <= PART:
+            trial = replace(case, outer=2 * height)
+            yield f"{height}x{width} w{warps}", partial(on_chip, warps, height, width), trial
+        elif case.op == "cumsum":
+            trial = replace(case, outer=min(case.outer, 2), length=min(case.length, MOST_LOOPED))
+            step, warps = WARPS * case.lanes * each, PART // (each * case.lanes)
+            if case.length <= MOST_LOOPED:
+                yield f"loop {step} w{WARPS}", partial(looped, step), trial
+            yield f"split {PART} w{warps}", partial(split_scan, warps), trial
+
+
 def across_rows(case: Case) -> Iterator[tuple[str, Strategy, Case]]:
     if case.outer == 1:
         width = 256
@@ -200,7 +229,10 @@ def across_rows(case: Case) -> Iterator[tuple[str, Strategy, Case]]:
 
 
 def candidates(case: Case) -> list[Candidate]:
+    strategies = along_rows if case.inner == 1 else across_rows
+    if case.op in ("cumsum", "sort"):
+        strategies = scans_and_sorts
     return [
         Candidate("Triton", name, run(case), (trial.outer, trial.length, trial.inner), run(trial))
-        for name, run, trial in (along_rows if case.inner == 1 else across_rows)(case)
+        for name, run, trial in strategies(case)
     ]
