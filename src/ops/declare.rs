@@ -87,10 +87,9 @@ macro_rules! __operations {
 
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Sort<$t:ty>; $($rest:tt)*) => {
         $crate::__operations_along! { @sort $head $done [$($doc)*] $vis, $name $t, [
-            tiny = sort_stretches(scratch: TinyStretches);
-            short = sort_stretches(scratch: ShortStretches);
-            long = sort_stretches(scratch: LongStretch);
-            merge = merge_stretches();
+            short = sort_short_lines;
+            long = sort_stretch;
+            merge = merge_stretches;
         ] $($rest)* }
     };
 

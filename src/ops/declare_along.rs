@@ -46,21 +46,22 @@ macro_rules! __operations_along {
     };
 
     (@sort $head:tt [$($done:tt)*] [$($doc:literal)*] $vis:vis, $name:ident $t:ty,
-        [$($kernel:ident = $body:ident($($scratch:ident: $shape:ident)?);)*] $($rest:tt)*
+        [$($kernel:ident = $body:ident;)*] $($rest:tt)*
     ) => {
         $crate::__operations! { $head [$($done)*
             $(
                 #[kernel(threads = __k::SORT_THREADS)]
                 unsafe fn [<$name:lower _ $kernel>](
                     x: View<$t>,
-                    places: View<i64>,
+                    from: View<u8>,
+                    to: ViewMut<u8>,
                     values: ViewMut<$t>,
                     indices: ViewMut<i64>,
                     plan: __k::SortPlan,
-                    $(mut $scratch: $crate::sort::SortScratch<__k::$shape, $t>,)?
+                    shared: Shared<u32, __k::Entries<$t>>,
                 ) {
                     // SAFETY: the launcher's promise.
-                    unsafe { __k::$body(__k::Sorted { x, places, values, indices }, plan, $(&mut $scratch)?) }
+                    unsafe { __k::$body(__k::Sorted { x, from, to, values, indices }, plan, &shared) }
                 }
             )*
 
@@ -73,7 +74,7 @@ macro_rules! __operations_along {
                 $(#[doc = $doc])*
                 $vis const $name: $crate::ops::Sort<$t> = $crate::ops::Sort::__new(__k::SortKernels {
                     // SAFETY: each field is an `unsafe fn` with the kernel's own conditions.
-                    $($kernel: |a, b, c, d, e, f, g| unsafe { [<$name:lower _ $kernel>]::launch(a, b, c, d, e, f, g) },)*
+                    $($kernel: |a, b, c, d, e, f, g, h| unsafe { [<$name:lower _ $kernel>]::launch(a, b, c, d, e, f, g, h) },)*
                     compact: |a, b, c, d, e| [<$name:lower _compact>]::launch(a, b, c, d, e),
                 });
             }

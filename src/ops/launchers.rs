@@ -98,7 +98,8 @@ pub type Sorter<T> = for<'a> unsafe fn(
     &Device,
     usize,
     Tensor<'a, T>,
-    Tensor<'a, i64>,
+    Tensor<'a, u8>,
+    TensorMut<'a, u8>,
     TensorMut<'a, T>,
     TensorMut<'a, i64>,
     SortPlan,
@@ -107,7 +108,6 @@ pub type Sorter<T> = for<'a> unsafe fn(
 /// The kernels of a sort.
 #[derive(Clone, Copy)]
 pub struct SortKernels<T> {
-    pub tiny: Sorter<T>,
     pub short: Sorter<T>,
     pub long: Sorter<T>,
     pub merge: Sorter<T>,

@@ -2,14 +2,13 @@
 
 use super::along::{Along, Piece, flat_output};
 use super::bodies::group::Divisor;
-use super::bodies::lines::{INPUT, OUTPUT};
-use super::bodies::sort::FAN_IN;
-use super::bodies::{LongStretch, SORT_THREADS, ShortStretches, SortPlan, TinyStretches};
+use super::bodies::sort::{RUN, STRETCH};
+use super::bodies::{SORT_THREADS, SortPlan};
 use super::launchers::SortKernels;
 use super::layout::{Extent, MAX_THREADS, PerAxis, invalid};
-use super::workspace::{Needs, empty};
-use crate::distribution::Distribution;
-use crate::element::{Number, Value};
+use super::workspace::Needs;
+use crate::element::Number;
+use crate::sort::entry::entry_bytes;
 use crate::{Buffer, Error, Tensor, TensorMut};
 
 /// The most elements whose stretches are merged at once, unless one line has more. It bounds the workspace.
@@ -19,8 +18,8 @@ const MOST_MERGED: usize = 1 << 24;
 /// gives the values and their indices, and so serves as PyTorch's `sort`, `argsort` and `topk`.
 ///
 /// The order is that of [`sort`](crate::sort): NaN is the greatest, and of equal elements the one with the
-/// lower index comes first. The axis has at most 2^28 elements. One of up to 2048 takes one launch, and
-/// each factor of four beyond that another.
+/// lower index comes first. The axis has at most 2^28 elements. One of up to 2176 takes one launch, and
+/// each doubling beyond that another.
 pub struct Sort<T> {
     kernels: SortKernels<T>,
 }
@@ -80,7 +79,7 @@ impl Stretches {
 
     fn lines_at_once(self) -> usize {
         match self.count() {
-            1 => MAX_THREADS / self.width,
+            1 => MAX_THREADS / SORT_THREADS,
             count => (MOST_MERGED / (count * self.kept().max(1)))
                 .min(MAX_THREADS / (count * self.width))
                 .max(1),
@@ -120,10 +119,8 @@ impl<'a, T: Number> SortCall<'a, T> {
         if wanted > len {
             return invalid(format!("there are no first {wanted} on an axis of {len} elements"));
         }
-        let fitting =
-            [TinyStretches::COLS, ShortStretches::COLS].into_iter().find(|&width| len <= width);
-        let stretches = Stretches { len, width: fitting.unwrap_or(LongStretch::COLS), wanted };
-        let partial_bytes = 2 * stretches.room(along.lines()) * (T::BYTES + i64::BYTES);
+        let stretches = Stretches { len, width: STRETCH, wanted };
+        let partial_bytes = 2 * stretches.room(along.lines()) * entry_bytes(T::BYTES);
         let needs = Needs { copy_bytes: along.copy_bytes(), counters: 0, partial_bytes };
         Ok((along, stretches, needs))
     }
@@ -140,9 +137,9 @@ impl<'a, T: Number> SortCall<'a, T> {
         Ok(self.kept_shape()?.to_vec())
     }
 
-    /// The device memory that the call needs for itself. An axis of more than 2048 elements takes two
-    /// values and two indices for each element that is kept of each 2048, for up to 2^24 of them or for one
-    /// line. A copy may come on top, as for [`CumulativeCall`](super::CumulativeCall::workspace_bytes).
+    /// The device memory that the call needs for itself. An axis of more than 2176 elements takes 16
+    /// bytes, or 24 for 8-byte numbers, for each element that is kept of each 2176, for up to 2^24 of them
+    /// or for one line. A copy may come on top, as for [`CumulativeCall`](super::CumulativeCall::workspace_bytes).
     pub fn workspace_bytes(&self) -> Result<usize, Error> {
         Ok(self.plan()?.2.bytes())
     }
@@ -177,27 +174,18 @@ impl<'a, T: Number> SortCall<'a, T> {
         if shape.contains(&0) {
             return Ok(());
         }
-        let (job, room) = (
-            Job { kernels: self.kernels, descending: self.descending, stretches },
-            stretches.room(along.lines()),
-        );
+        let job = Job { kernels: self.kernels, descending: self.descending, stretches };
         needs.provide(self.x.device(), self.workspace, |parts| {
-            let (places, rest) = parts.partials.split_at(2 * room * i64::BYTES)?;
-            let (places, rest) =
-                (places.reinterpret().split_at(room)?, rest.reinterpret().split_at(room)?);
-            let mut spare = [(rest.0, places.0), (rest.1, places.1)];
+            let (mut one, mut other) = parts.partials.split_at(needs.partial_bytes / 2)?;
             let sizes = [stretches.lines_at_once(), stretches.wanted];
             along.for_each_piece((job.kernels.compact, parts.copy), sizes, |piece| {
                 let values = values.reborrow().split_at(piece.first_output)?.1;
                 let indices = indices.reborrow().split_at(piece.first_output)?.1;
-                job.launch(piece, spare.each_mut(), (values, indices))
+                job.launch(piece, [one.reborrow(), other.reborrow()], values, indices)
             })
         })
     }
 }
-
-/// Values, and their indices.
-type Pairs<'a, T> = (TensorMut<'a, T>, TensorMut<'a, i64>);
 
 struct Job<T> {
     kernels: SortKernels<T>,
@@ -209,60 +197,41 @@ struct Job<T> {
 impl<T: Number> Job<T> {
     fn launch(
         &self,
-        piece: Piece<'_, T>,
-        mut spare: [&mut Pairs<'_, T>; 2],
-        mut outputs: Pairs<'_, T>,
+        Piece { x, lines, .. }: Piece<'_, T>,
+        mut spare: [TensorMut<'_, u8>; 2],
+        mut values: TensorMut<'_, T>,
+        mut indices: TensorMut<'_, i64>,
     ) -> Result<(), Error> {
-        let (device, count, kernels) =
-            (piece.x.device(), piece.lines.count as usize, &self.kernels);
-        let (mut before, mut after) = (None, self.stretches);
+        let (count, runs) = (lines.count as usize, lines.len.div_ceil(RUN));
+        let (mut before, mut after) = (self.stretches, self.stretches);
         loop {
-            let (read, is_last) = (before.unwrap_or(after), after.count() == 1);
-            let mut lines = piece.lines;
-            if !is_last {
-                lines.strides[OUTPUT] =
-                    [piece.lines.inner.divisor as usize * after.stored(), 1, after.stored()];
-            }
-            if before.is_some() {
-                // The merge numbers its lines straight through.
-                (lines.len, lines.strides[INPUT]) = (read.stored(), [read.stored(), 1, 0]);
-            }
-            let (stretches, kept) = (Divisor::new(read.count()), Divisor::new(read.kept()));
+            let (stretches, shares) = (count * after.count(), after.kept().div_ceil(STRETCH));
+            let (kernel, parts, blocks) = if after.width > STRETCH {
+                (self.kernels.merge, shares, stretches * shares)
+            } else if 2 * runs <= SORT_THREADS {
+                (self.kernels.short, runs, count.div_ceil(SORT_THREADS / runs))
+            } else {
+                (self.kernels.long, 1, stretches)
+            };
             let plan = SortPlan {
                 lines,
-                stretches,
-                kept,
-                keep: after.kept() as u32,
+                stretches: Divisor::new(after.count()),
+                parts: Divisor::new(parts),
+                slots: Divisor::new(runs * RUN),
+                kept: [before, after].map(|of| of.kept() as u32),
+                stored: [before, after].map(|of| of.stored() as u32),
                 descending: self.descending,
             };
-            let (kernel, blocks) = match (before, after.width) {
-                (Some(_), _) => {
-                    (kernels.merge, (count * read.count() * read.kept()).div_ceil(SORT_THREADS))
-                }
-                (None, TinyStretches::COLS) => (kernels.tiny, count.div_ceil(TinyStretches::ROWS)),
-                (None, ShortStretches::COLS) => {
-                    (kernels.short, count.div_ceil(ShortStretches::ROWS))
-                }
-                (None, _) => (kernels.long, count * read.count()),
-            };
-            let ([from, to], none) = (&mut spare, empty(device));
-            let (x, places) = match before {
-                Some(_) => (from.0.read_only(), from.1.read_only()),
-                None => (piece.x.clone(), none.read_only()),
-            };
-            let (values, indices) = if is_last {
-                (outputs.0.reborrow(), outputs.1.reborrow())
-            } else {
-                (to.0.reborrow(), to.1.reborrow())
-            };
+            let [from, to] = &mut spare;
+            let (from, to, values, indices) =
+                (from.read_only(), to.reborrow(), values.reborrow(), indices.reborrow());
             // SAFETY: the plan and the grid cover these lines, and `room` sized the spare buffers.
-            unsafe { kernel(device, blocks, x, places, values, indices, plan) }?;
-            if is_last {
+            unsafe { kernel(x.device(), blocks, x.clone(), from, to, values, indices, plan) }?;
+            if after.count() == 1 {
                 return Ok(());
             }
             spare.swap(0, 1);
-            (before, after) =
-                (Some(after), Stretches { width: after.width * FAN_IN as usize, ..after });
+            (before, after) = (after, Stretches { width: 2 * after.width, ..after });
         }
     }
 }

@@ -12,7 +12,7 @@ pub enum Order {
 }
 
 /// `u64` for numbers of 8 bytes, and else `u32`.
-pub(super) trait Key: Number + Bits {}
+pub(crate) trait Key: Number + Bits {}
 
 impl Key for u32 {}
 impl Key for u64 {}
@@ -56,7 +56,7 @@ impl Order {
 
     /// A number with that key.
     #[inline]
-    pub(super) fn number<K: Key, T: Number>(self, key: K) -> T {
+    pub(crate) fn number<K: Key, T: Number>(self, key: K) -> T {
         let [sign, all] = const { masks::<T>() };
         let ascending = key.cast::<u64>() ^ if self == Order::Descending { all } else { 0 };
         let bits = match T::INTEGER {

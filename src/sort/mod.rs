@@ -33,12 +33,16 @@
 //! The scratch's type says whether each row is taken or each column. Every thread of the block calls
 //! these functions together.
 
+mod compact;
+pub(crate) mod entry;
 mod key;
 mod merge;
-mod places;
+pub(crate) mod runs;
+mod scratch;
 mod select;
 
+pub use compact::compact;
 pub use key::Order;
 pub use merge::{sort, sort_pairs};
-pub use places::{SortScratch, compact};
+pub use scratch::SortScratch;
 pub use select::{SelectScratch, first_k, kth};

@@ -18,11 +18,6 @@ impl Room {
         Room { half, is_doubled: half <= 2048 }
     }
 
-    /// Two halves whatever their size.
-    pub const fn doubled(bytes: usize) -> Room {
-        Room { is_doubled: true, ..Room::new(bytes) }
-    }
-
     pub const fn bytes(self) -> usize {
         if self.is_doubled { 2 * self.half } else { self.half }
     }

@@ -18,6 +18,8 @@ pub mod gpu {
 
     pub type Wide = Reduce2dFactors<S<1, 1>, S<1, 2>, S<1, 32>, S<1, 2>>;
     pub type Odd = Reduce2dFactors<S<1, 1>, S<2, 1>, S<1, 33>, S<1, 3>>;
+    pub type Deep = Reduce2dFactors<S<1, 1>, S<1, 1>, S<1, 5>, S<1, 19>>;
+    pub type Many = Reduce2dFactors<S<7, 1>, S<1, 1>, S<1, 4>, S<1, 5>>;
     pub type Tall = Reduce2dFactors<S<2, 1>, S<3, 1>, S<4, 8>, S<1, 1>>;
     tilefold::distribution! {
         pub Copied = Encoding::new(&[1], &[5, 2]).replicas(&[3]).lanes(&[Replica(0), Col(0)]).registers(&[Col(1)]);
@@ -26,6 +28,7 @@ pub mod gpu {
     /// Each output counts from one along the line, and is left alone where it is masked.
     #[kernel(threads = D::THREADS, instances(
         <f32, Wide, PerRow>, <u32, Odd, PerRow>, <bf16, Tall, PerColumn>, <i64, Wide, PerRow>, <f64, Copied, PerRow>, <i8, Copied, PerRow>,
+        <u32, Deep, PerRow>, <i8, Many, PerRow>,
     ))]
     #[allow(clippy::too_many_arguments)]
     pub fn sorts<T: Number, D: Distribution, A: Axis>(
@@ -133,4 +136,10 @@ fn integers_up_to_the_ends_of_their_range() {
     check::<u32, gpu::Odd, PerRow>();
     check::<i64, gpu::Wide, PerRow>();
     check::<i8, gpu::Copied, PerRow>();
+}
+
+#[test]
+fn few_threads_with_a_long_row_or_with_many_rows() {
+    check::<u32, gpu::Deep, PerRow>();
+    check::<i8, gpu::Many, PerRow>();
 }

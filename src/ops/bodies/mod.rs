@@ -44,8 +44,7 @@ pub use norms::{LayerNormRow, LogSoftmaxRow, Norm, RmsNormRow, SoftmaxRow};
 pub use rows::{Exchange, RowPlan, long, short, strided};
 pub use segment::{Few, Many};
 pub use sort::{
-    LongStretch, SORT_THREADS, ShortStretches, SortPlan, Sorted, TinyStretches, merge_stretches,
-    sort_stretches,
+    Entries, SORT_THREADS, SortPlan, Sorted, merge_stretches, sort_short_lines, sort_stretch,
 };
 pub use spread::spread;
 pub use staging::{SCAN_THREADS, Staging};

@@ -1,36 +1,49 @@
-//! Sorts along one axis: blocks sort stretches of a line, and further launches merge those.
+//! Sorts along one axis: blocks sort stretches of a line, and further launches merge those in pairs.
 //!
-//! If only the first `keep` elements are wanted, every stretch is cut to that many.
+//! Between launches a line is held as [entries](Entry). If only the first `keep` elements are wanted,
+//! every stretch is cut to that many.
 
-use super::group::{self, Divisor};
+use super::group::{self, Divisor, Group, UNIT};
 use super::lines::{INPUT, Lines, OUTPUT};
+use crate::arch::memory::Pointer;
 use crate::arch::{self, back_end};
-use crate::distribution::{Distribution, Reduce2dFactors};
 use crate::element::Number;
-use crate::meta::S;
-use crate::sort::{Order, SortScratch, sort_pairs};
-use crate::tile::{Tile, View, ViewMut};
+use crate::meta::{Extents, S, unroll};
+use crate::op::{ReduceOp, Sum, is_nan};
+use crate::sort::Order;
+use crate::sort::entry::{Entry, entry_bytes, with_entry};
+use crate::sort::runs::{Run, sort_rows};
+use crate::tile::{Shared, View, ViewMut};
+use core::marker::PhantomData;
 
 /// The block size.
-pub const SORT_THREADS: usize = 256;
+pub const SORT_THREADS: usize = 128;
 
-/// The stretches that one launch merges into one.
-pub const FAN_IN: u32 = 4;
+/// The elements of a thread, and of a block.
+pub const RUN: usize = 17;
+pub const STRETCH: usize = SORT_THREADS * RUN;
 
-/// A tile's row is one stretch.
-pub type TinyStretches = Reduce2dFactors<S<4, 1>, S<8, 1>, S<1, 32>, S<1, 1>>;
-pub type ShortStretches = Reduce2dFactors<S<4, 1>, S<1, 8>, S<1, 32>, S<1, 1>>;
-pub type LongStretch = Reduce2dFactors<S<1, 8>, S<1, 8>, S<1, 32>, S<1, 1>>;
+/// The words for a block's entries, and for the two ends of its share of a merge.
+pub struct Entries<T>(PhantomData<T>);
+
+impl<T: Number> Extents for Entries<T> {
+    const DIMS: &'static [usize] = &[STRETCH * entry_bytes(T::BYTES) / 4 + 2];
+}
 
 crate::value! {
     /// How a launch covers its lines.
     pub struct SortPlan {
         pub lines: Lines,
-        /// The stretches of a line before this launch, and what each has kept, unless it is the last.
+        /// The stretches of a line after this launch.
         pub stretches: Divisor,
-        pub kept: Divisor,
-        /// What a stretch keeps after this launch. That is also the distance between two of them.
-        pub keep: u32,
+        /// In the first launch, the runs of a stretch. In a merge, its blocks.
+        pub parts: Divisor,
+        /// The slots of a stretch in the first launch.
+        pub slots: Divisor,
+        /// What a stretch keeps, before and after this launch. That is also the distance between two.
+        pub kept: [u32; 2],
+        /// The entries of a line, before and after.
+        pub stored: [u32; 2],
         pub descending: bool,
     }
 }
@@ -45,90 +58,262 @@ impl SortPlan {
 /// A kernel's views. Values and indices have the same strides.
 pub struct Sorted<T> {
     pub x: View<T>,
-    /// Those that an earlier launch has written, if there was one.
-    pub places: View<i64>,
+    /// The entries that the last launch has left, and those for the next.
+    pub from: View<u8>,
+    pub to: ViewMut<u8>,
     pub values: ViewMut<T>,
     pub indices: ViewMut<i64>,
 }
 
-impl<T: Number> Sorted<T> {
-    /// Writes an element to `place` of its stretch, if that is kept.
-    ///
-    /// # Safety
-    /// The output has that line, and the stretch has that place.
-    #[inline]
-    unsafe fn put(&self, plan: &SortPlan, [line, stretch, place]: [u32; 3], value: T, index: i64) {
-        if place < plan.keep {
-            let offset = plan.lines.offset(OUTPUT, line, (stretch * plan.keep + place) as usize);
-            // SAFETY: the caller's promise.
-            unsafe {
-                self.values.parts().0.add(offset).write(value);
-                self.indices.parts().0.add(offset).write(index);
-            }
-        }
+#[inline]
+fn cast<T, E: Entry>(pointer: Pointer<T>) -> Pointer<E> {
+    Pointer::new(pointer.space, pointer.address)
+}
+
+/// Calls `body` with each of a block's slots below `count`. Neighbouring threads take neighbours.
+#[inline]
+fn for_each_slot(count: u32, mut body: impl FnMut(u32)) {
+    let mut slot = back_end::thread_id();
+    while slot < count {
+        back_end::keep_rolled();
+        body(slot);
+        slot += SORT_THREADS as u32;
     }
 }
 
-/// Sorts a stretch in each row of a tile of `D`.
+/// Writes the element of `entry` to `place` of a line's outputs.
+///
+/// # Safety
+/// There is such a line, with that place and that source.
+#[inline]
+unsafe fn finish<T: Number>(
+    views: &Sorted<T>,
+    plan: &SortPlan,
+    [line, place]: [u32; 2],
+    entry: impl Entry,
+) {
+    let (mut value, source) = (plan.order().number::<u64, T>(entry.key()), entry.source());
+    let offset = plan.lines.offset(OUTPUT, line, place as usize);
+    // SAFETY: the caller's promise.
+    unsafe {
+        // A key has neither a zero's sign nor a NaN's bits.
+        if T::INTEGER.is_none() && ((value == T::ZERO) | is_nan(value)) {
+            value = views.x.parts().0.add(plan.lines.offset(INPUT, line, source as usize)).read();
+        }
+        views.values.parts().0.add(offset).write(value);
+        views.indices.parts().0.add(offset).write(source.into());
+    }
+}
+
+/// Writes `count` sorted `entries` of one stretch, from `first` on: as outputs if it is the line's
+/// only one, and else for the next launch. Their sources are short by `start`.
+///
+/// # Safety
+/// The stretch keeps those places.
+#[inline]
+unsafe fn put<Wide: Entry, T: Number, E: Entry>(
+    views: &Sorted<T>,
+    plan: &SortPlan,
+    [line, stretch, first, start]: [u32; 4],
+    (entries, count): (Pointer<E>, u32),
+) {
+    let before = line as usize * plan.stored[1] as usize;
+    let to = cast::<_, Wide>(views.to.parts().0).add(before);
+    // SAFETY: the caller's promise.
+    unsafe {
+        if plan.stretches.divisor == 1 {
+            return for_each_slot(count, |slot| {
+                finish(views, plan, [line, first + slot], entries.add(slot as usize).read());
+            });
+        }
+        let to = to.add((stretch * plan.kept[1] + first) as usize);
+        for_each_slot(count, |slot| {
+            let entry = entries.add(slot as usize).read();
+            to.add(slot as usize).write(Wide::new(entry.key(), start + entry.source()));
+        });
+    }
+}
+
+/// Fills a block's slots with what `get` gives for each. All loads come before the first use of one.
+///
+/// # Safety
+/// `slots` has a [`STRETCH`] of them.
+#[inline]
+unsafe fn fill<X: Copy, E: Entry>(
+    slots: Pointer<E>,
+    get: impl Fn(u32) -> Option<X>,
+    entry: impl Fn(X) -> E,
+) {
+    let (mut loaded, own) = ([None; RUN], back_end::thread_id());
+    unroll::<S<RUN>>(|at| loaded[at] = get(own + (at * SORT_THREADS) as u32));
+    let first = slots.add(own as usize);
+    // SAFETY: the caller's promise.
+    unroll::<S<RUN>>(|at| unsafe {
+        first.add(at * SORT_THREADS).write(loaded[at].map_or(E::LAST, &entry));
+    });
+    arch::synchronize();
+}
+
+#[inline]
+unsafe fn short_lines_by<E: Entry, T: Number>(
+    views: &Sorted<T>,
+    plan: &SortPlan,
+    slots: Pointer<E>,
+) {
+    let (rows, lines) = (plan.parts.divide(SORT_THREADS as u32).0, &plan.lines);
+    let first = group::block() * rows;
+    let rows = rows.min(lines.count - first);
+    // SAFETY: the promise to `sort_short_lines`.
+    unsafe {
+        let get = |slot| {
+            let (row, place) = plan.slots.divide(slot);
+            let from = views.x.parts().0.add(lines.offset(INPUT, first + row, place as usize));
+            ((row < rows) & (place < lines.len as u32)).then(|| (from.read(), place))
+        };
+        fill(slots, get, |(x, place)| E::new(plan.order().wide_key(x), place));
+        let (row, run) = plan.parts.divide(back_end::thread_id());
+        let own = (row < rows).then_some((slots.add((row * plan.slots.divisor) as usize), run));
+        sort_rows::<E, S<RUN>>(own, plan.parts.divisor);
+        for_each_slot(rows * plan.slots.divisor, |slot| {
+            let (row, place) = plan.slots.divide(slot);
+            if place < plan.kept[1] {
+                finish(views, plan, [first + row, place], slots.add(slot as usize).read());
+            }
+        });
+    }
+}
+
+/// Lines of up to half a [`STRETCH`], as many in a block as fit.
 ///
 /// # Safety
 /// `plan` was made for `views` and the grid.
 #[inline]
-pub unsafe fn sort_stretches<T: Number, D: Distribution>(
+pub unsafe fn sort_short_lines<T: Number>(
     views: Sorted<T>,
     plan: SortPlan,
-    scratch: &mut SortScratch<D, T>,
+    shared: &Shared<u32, Entries<T>>,
 ) {
     arch::mark();
-    let stretch_of =
-        |row: usize| plan.stretches.divide(group::block() * D::ROWS as u32 + row as u32);
-    let x = Tile::<_, D>::from_fn(|[row, col]| {
-        let (line, stretch) = stretch_of(row);
-        let position = stretch * D::COLS as u32 + col as u32;
-        let from = views.x.parts().0.add(plan.lines.offset(INPUT, line, position as usize));
-        // SAFETY: it is inside its line.
-        ((line < plan.lines.count) & ((position as usize) < plan.lines.len))
-            .then(|| (unsafe { from.read() }, position))
-    });
-    let (values, indices) = sort_pairs(&x.map(|x| x.0), &x.map(|x| x.1), plan.order(), scratch);
-    values.zip(&indices, |value, index| (value, index)).sweep(|(value, index), [row, col]| {
-        let (line, stretch) = stretch_of(row);
-        // SAFETY: as many are unmasked as were read.
-        unsafe { views.put(&plan, [line, stretch, col as u32], value, index.into()) };
-    });
+    // SAFETY: the caller's promise.
+    unsafe { with_entry!(T, u32, short_lines_by::<T>(&views, &plan, cast(shared.base()))) }
 }
 
-/// A thread for each element, which counts by bisection those of the other stretches that go before it.
+#[inline]
+unsafe fn stretch_by<E: Entry, T: Number>(views: &Sorted<T>, plan: &SortPlan, slots: Pointer<E>) {
+    let ((line, stretch), lines) = (plan.stretches.divide(group::block()), &plan.lines);
+    let start = stretch * STRETCH as u32;
+    let len = (lines.len as u32 - start).min(STRETCH as u32);
+    let first = views.x.parts().0.add(lines.offset(INPUT, line, start as usize));
+    // SAFETY: the promise to `sort_stretch`.
+    unsafe {
+        let get = |slot: u32| {
+            let from = first.add((slot as usize).wrapping_mul(lines.strides[INPUT][1]));
+            (slot < len).then(|| (from.read(), slot))
+        };
+        fill(slots, get, |(x, slot)| E::new(plan.order().wide_key(x), slot));
+        let (own, runs) = (back_end::thread_id(), len.div_ceil(RUN as u32));
+        sort_rows::<E, S<RUN>>((own < runs).then_some((slots, own)), runs);
+        let (place, sorted) = ([line, stretch, 0, start], (slots, len.min(plan.kept[1])));
+        with_entry!(T, u64, put::<T, E>(views, plan, place, sorted));
+    }
+}
+
+/// A block for each [`STRETCH`] of a line.
 ///
 /// # Safety
-/// `plan` was made for `views` and the grid. The input's lines are contiguous.
+/// `plan` was made for `views` and the grid.
 #[inline]
-pub unsafe fn merge_stretches<T: Number>(views: Sorted<T>, plan: SortPlan) {
+pub unsafe fn sort_stretch<T: Number>(
+    views: Sorted<T>,
+    plan: SortPlan,
+    shared: &Shared<u32, Entries<T>>,
+) {
     arch::mark();
-    let (rest, mut place) = plan.kept.divide(group::thread());
-    let ((line, stretch), kept) = (plan.stretches.divide(rest), plan.kept.divisor);
-    let (position, len) = (stretch * kept + place, plan.lines.len as u32);
-    if (line >= plan.lines.count) | (position >= len) {
+    // SAFETY: the caller's promise.
+    unsafe { with_entry!(T, u32, stretch_by::<T>(&views, &plan, cast(shared.base()))) }
+}
+
+/// How many of the `least` entries of two sorted stretches are the first one's. A whole unit calls it,
+/// and tries 32 answers at a time.
+///
+/// # Safety
+/// The stretches have those lengths, and `least` entries together.
+#[inline]
+unsafe fn share_of_first<E: Entry>([a, b]: [(Pointer<E>, u32); 2], least: u32) -> u32 {
+    let (mut share, most, mut step) = (least.saturating_sub(b.1), least.min(a.1), 1);
+    while step * UNIT < b.1 {
+        step *= UNIT;
+    }
+    while step > 0 {
+        back_end::keep_rolled();
+        let last = share + (Group::UNIT.rank() + 1) * step - 1;
+        // SAFETY: `last` is no less than the first share, so both are inside their stretches.
+        let is_taken = last < most
+            && unsafe {
+                a.0.add(last as usize)
+                    .read()
+                    .goes_before(b.0.add((least - 1 - last) as usize).read())
+            };
+        share += step * ReduceOp::<u32>::across(&Sum, u32::from(is_taken), Group::UNIT);
+        step /= UNIT;
+    }
+    share
+}
+
+#[inline]
+unsafe fn merge_by<E: Entry, T: Number>(views: &Sorted<T>, plan: &SortPlan, slots: Pointer<E>) {
+    let (pair, part) = plan.parts.divide(group::block());
+    let ((line, stretch), own) = (plan.stretches.divide(pair), back_end::thread_id());
+    let from = cast::<_, E>(views.from.parts().0).add(line as usize * plan.stored[0] as usize);
+    let side = |number: u32| {
+        let start = number * plan.kept[0];
+        (from.add(start as usize), plan.stored[0].saturating_sub(start).min(plan.kept[0]))
+    };
+    let (a, b, first) = (side(2 * stretch), side(2 * stretch + 1), part * STRETCH as u32);
+    let end = (a.1 + b.1).min(plan.kept[1]).min(first + STRETCH as u32);
+    if end <= first {
         return;
     }
-    let start = line as usize * plan.lines.strides[INPUT][0];
-    // SAFETY: each position is inside the line, and the merged stretch has as many places as elements.
+    let shares = Pointer::<u32>::new(slots.space, slots.add(STRETCH).address);
+    // SAFETY: the promise to `merge_stretches`. The shares are those of the entries `first` and `end`.
     unsafe {
-        let at = |position: u32| views.x.parts().0.add(start + position as usize).read();
-        let (value, index) =
-            (at(position), views.places.parts().0.add(start + position as usize).read());
-        let (own, lowest) = (plan.order().wide_key(value), stretch / FAN_IN * FAN_IN);
-        for other in (lowest..lowest + FAN_IN).filter(|&other| other != stretch) {
-            back_end::keep_rolled();
-            let (mut first, mut count) = (other * kept, len.saturating_sub(other * kept).min(kept));
-            while count > 0 {
-                let key = plan.order().wide_key(at(first + count / 2));
-                let goes_before = (key < own) | ((key == own) & (other < stretch));
-                first += if goes_before { count / 2 + 1 } else { 0 };
-                count = (count - u32::from(goes_before)) / 2;
+        if own < 2 * UNIT {
+            let share = share_of_first([a, b], if own < UNIT { first } else { end });
+            if Group::UNIT.rank() == 0 {
+                shares.add((own / UNIT) as usize).write(share);
             }
-            place += first - other * kept;
         }
-        views.put(&plan, [line, stretch / FAN_IN, place], value, index);
+        arch::synchronize();
+        let (skipped, rising) = (shares.read(), shares.add(1).read() - shares.read());
+        // The second stretch falls to the last slot, and the padding lies between the two.
+        let (count, last) = (end - first, STRETCH as u32 - 1);
+        let (a, b) = (a.0.add(skipped as usize), b.0.add((first - skipped) as usize));
+        let get = |slot: u32| {
+            let from =
+                if slot < rising { a.add(slot as usize) } else { b.add((last - slot) as usize) };
+            ((slot < rising) | (last - slot < count - rising)).then(|| from.read())
+        };
+        fill(slots, get, |entry| entry);
+        let (mut run, before) = (Run::<E, S<RUN>>::new(), own * RUN as u32);
+        run.merge(slots, [STRETCH as u32, before], 1 << STRETCH.ilog2());
+        arch::synchronize();
+        run.write(slots.add(before as usize), false);
+        arch::synchronize();
+        put::<E, T, E>(views, plan, [line, stretch, first, 0], (slots, count));
     }
+}
+
+/// A block for each [`STRETCH`] of the result of merging two stretches.
+///
+/// # Safety
+/// `plan` was made for `views` and the grid.
+#[inline]
+pub unsafe fn merge_stretches<T: Number>(
+    views: Sorted<T>,
+    plan: SortPlan,
+    shared: &Shared<u32, Entries<T>>,
+) {
+    arch::mark();
+    // SAFETY: the caller's promise.
+    unsafe { with_entry!(T, u64, merge_by::<T>(&views, &plan, cast(shared.base()))) }
 }

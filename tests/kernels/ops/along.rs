@@ -11,6 +11,8 @@ tilefold::operations! {
         pub const CUMMAX: Cumulative<bf16, Max>;
         pub const LOG_CUMSUM_EXP: Cumulative<f64, LogSumExp>;
         pub const SORT: Sort<f32>;
+        pub const SORT_NARROW: Sort<bf16>;
+        pub const SORT_WIDE: Sort<i64>;
     }
 }
 
@@ -114,14 +116,15 @@ fn a_running_maximum_remembers_a_nan() {
     assert!(got[0] == bf16::ONE && got[1..].iter().all(|x| x.is_nan()));
 }
 
-fn check_sort(
-    op: &Sort<f32>,
+fn check_sort<T: Number>(
+    op: &Sort<T>,
     (placed, axis): &(Placed, usize),
     descending: bool,
     k: Option<usize>,
 ) {
     let special = |(x, at): (f32, usize)| [x.round(), x, x, -0.0, x, f32::NAN, x][at % 7];
-    let x: Vec<f32> = values(&placed.shape).into_iter().zip(0..).map(special).collect();
+    let x: Vec<T> =
+        values(&placed.shape).into_iter().zip(0..).map(special).map(Element::cast).collect();
     let (memory, mut shape) = (placed.memory(&x), placed.shape.clone());
     shape[*axis] = k.unwrap_or(shape[*axis]);
     let (sorted, indices) = same_of(on_images(|device| {
@@ -134,8 +137,9 @@ fn check_sort(
         Ok((sorted.to_vec()?, indices.to_vec()?))
     }));
     for (line, outputs) in lines(&placed.shape, *axis).into_iter().zip(lines(&shape, *axis)) {
-        let mut expected: Vec<(f32, i64)> = line.iter().map(|&at| x[at]).zip(0..).collect();
-        let compare = |a: f32, b: f32| a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan()));
+        let mut expected: Vec<(T, i64)> = line.iter().map(|&at| x[at]).zip(0..).collect();
+        let is_nan = |x: T| x.partial_cmp(&x).is_none();
+        let compare = |a: T, b: T| a.partial_cmp(&b).unwrap_or(is_nan(a).cmp(&is_nan(b)));
         expected.sort_by(|a, b| if descending { compare(b.0, a.0) } else { compare(a.0, b.0) });
         let got: Vec<_> = outputs.iter().map(|&at| (sorted[at], indices[at])).collect();
         assert_same(
@@ -148,10 +152,16 @@ fn check_sort(
 
 #[test]
 fn sorts_of_any_shape_axis_and_strides() {
-    let more = [33, 256, 257, 2048, 2049].map(|len| (Placed::dense(&[5, len]), 1));
+    let more = [18, 256, 1088, 1089, 2176, 2177, 11_000].map(|len| (Placed::dense(&[5, len]), 1));
     for (number, case) in cases().iter().chain(&more).enumerate() {
         check_sort(&gpu::SORT, case, number % 2 == 1, None);
     }
+    for case in &more {
+        check_sort(&gpu::SORT_NARROW, case, true, None);
+        check_sort(&gpu::SORT_WIDE, case, false, None);
+    }
+    // Its stretches are too long for two steps of the search, and its indices for 16 bits.
+    check_sort(&gpu::SORT_NARROW, &(Placed::dense(&[150_000]), 0), false, None);
 }
 
 #[test]
