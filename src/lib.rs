@@ -32,6 +32,7 @@
 //! | load, change and store tiles; use shared memory | [`tile`] |
 //! | reduce | [`reduce`], [`op`] |
 //! | scan, sort, select and compact | [`scan`], [`sort`] |
+//! | vote, match and shuffle in a warp; write an instruction that is missing | [`arch`], [`assembly!`] |
 //! | launch | [`runtime`], [`sim`] |
 //!
 //! | feature | adds |
@@ -47,6 +48,7 @@
 extern crate self as tilefold;
 
 pub mod arch;
+mod assembly;
 pub mod distribution;
 pub mod element;
 
@@ -135,6 +137,11 @@ pub mod __private {
         tilefold_macros::{build_images, hand_over, resume},
     };
 
+    /// What `assembly!` uses.
+    pub mod assembly {
+        pub use crate::assembly::*;
+    }
+
     /// What `value!` uses.
     pub mod c_layout {
         pub use crate::element::c_layout::*;
@@ -161,4 +168,6 @@ mod manual {
     mod distributions {}
     #[doc = include_str!("../docs/clusters.md")]
     mod clusters {}
+    #[doc = include_str!("../docs/primitives.md")]
+    mod primitives {}
 }

@@ -40,3 +40,9 @@ pub(super) fn from_below(word: u32, width: u32) -> Option<u32> {
 pub(super) fn from_last_lane(word: u32) -> Option<u32> {
     lane_op(LaneOp::Readlane(63), word, Members::all(u64::MAX))
 }
+
+/// Which of the aligned 32 lanes that this one is in say yes.
+#[inline]
+pub(super) fn ballot(says_yes: bool, members: Members) -> u32 {
+    lane_op(LaneOp::Ballot, says_yes.into(), members).unwrap_or(0)
+}

@@ -71,12 +71,20 @@ unsafe extern "C" {
     fn tilefold_copy_unaligned(into: *mut u8, from: *const u8);
     fn tilefold_atomic_32(op: u32, address: *mut u8, operand: u32, expected: u32) -> u32;
     fn tilefold_atomic_64(op: u32, address: *mut u8, operand: u64, expected: u64) -> u64;
+    fn tilefold_shared_atomic_32(op: u32, address: *mut u8, operand: u32, expected: u32) -> u32;
+    fn tilefold_shared_atomic_64(op: u32, address: *mut u8, operand: u64, expected: u64) -> u64;
 }
 
 #[cfg(target_arch = "nvptx64")]
 unsafe extern "C" {
     safe fn tilefold_shfl_bfly(members: u32, word: u32, mask: u32) -> u32;
     safe fn tilefold_shfl_idx(members: u32, word: u32, lane: u32) -> u32;
+    safe fn tilefold_shfl_up(members: u32, word: u32, distance: u32) -> u32;
+    safe fn tilefold_shfl_down(members: u32, word: u32, distance: u32) -> u32;
+    safe fn tilefold_vote_ballot(members: u32, word: u32) -> u32;
+    safe fn tilefold_vote_any(members: u32, word: u32) -> u32;
+    safe fn tilefold_match_any(members: u32, word: u32) -> u32;
+    safe fn tilefold_match_all(members: u32, word: u32) -> u32;
     safe fn tilefold_active_mask() -> u32;
     safe fn tilefold_redux(members: u32, word: u32, operation: u32) -> u32;
 }
@@ -90,6 +98,7 @@ unsafe extern "C" {
     safe fn tilefold_swizzle(word: u32, offset: u32) -> u32;
     safe fn tilefold_bpermute(word: u32, address: u32) -> u32;
     safe fn tilefold_readlane(word: u32, lane: u32) -> u32;
+    safe fn tilefold_ballot(word: u32) -> u64;
 }
 
 /// Only the simulator needs source lines.
@@ -120,6 +129,12 @@ pub(crate) fn lane_op(op: LaneOp, word: u32, members: Members) -> Option<u32> {
     Some(match op {
         LaneOp::ShflBfly(mask) => tilefold_shfl_bfly(members.named as u32, word, mask),
         LaneOp::ShflIdx(lane) => tilefold_shfl_idx(members.named as u32, word, lane),
+        LaneOp::ShflUp(distance) => tilefold_shfl_up(members.named as u32, word, distance),
+        LaneOp::ShflDown(distance) => tilefold_shfl_down(members.named as u32, word, distance),
+        LaneOp::VoteBallot => tilefold_vote_ballot(members.named as u32, word),
+        LaneOp::VoteAny => tilefold_vote_any(members.named as u32, word),
+        LaneOp::MatchAny => tilefold_match_any(members.named as u32, word),
+        LaneOp::MatchAll => tilefold_match_all(members.named as u32, word),
         LaneOp::Redux(operation) => tilefold_redux(members.named as u32, word, operation as u32),
         _ => tilefold_unknown_instruction(),
     })
@@ -136,6 +151,9 @@ pub(crate) fn lane_op(op: LaneOp, word: u32, _members: Members) -> Option<u32> {
         LaneOp::Swizzle(offset) => tilefold_swizzle(word, offset),
         LaneOp::Bpermute(address) => tilefold_bpermute(word, address),
         LaneOp::Readlane(lane) => tilefold_readlane(word, lane),
+        LaneOp::Ballot => {
+            (tilefold_ballot(word) >> (thread_id() & (target().lanes() as u32 - 32))) as u32
+        }
         _ => tilefold_unknown_instruction(),
     })
 }
@@ -200,15 +218,21 @@ pub(crate) unsafe fn write_unaligned(address: *mut u8, chunk: Chunk) {
 #[inline]
 pub(crate) unsafe fn atomic(
     op: AtomicOp,
+    space: Space,
     address: *mut u8,
     bytes: usize,
     [operand, expected]: [u64; 2],
 ) -> u64 {
+    let (op, narrow) = (op as u32, [operand as u32, expected as u32]);
     // SAFETY: as for `write`.
     unsafe {
-        match bytes {
-            4 => tilefold_atomic_32(op as u32, address, operand as u32, expected as u32).into(),
-            8 => tilefold_atomic_64(op as u32, address, operand, expected),
+        match (space, bytes) {
+            (Space::Global, 4) => tilefold_atomic_32(op, address, narrow[0], narrow[1]).into(),
+            (Space::Global, 8) => tilefold_atomic_64(op, address, operand, expected),
+            (Space::Shared, 4) => {
+                tilefold_shared_atomic_32(op, address, narrow[0], narrow[1]).into()
+            }
+            (Space::Shared, 8) => tilefold_shared_atomic_64(op, address, operand, expected),
             _ => tilefold_unknown_width(bytes as u32),
         }
     }

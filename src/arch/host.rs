@@ -80,11 +80,15 @@ pub(crate) fn whole_warp_is_here<Purpose>() -> bool {
 #[inline]
 pub(crate) unsafe fn atomic(
     op: AtomicOp,
+    space: Space,
     address: *mut u8,
     bytes: usize,
     operands: [u64; 2],
 ) -> u64 {
-    thread::atomic(op, address.addr(), bytes, operands)
+    match space {
+        Space::Global => thread::atomic(op, address.addr(), bytes, operands),
+        Space::Shared => thread::shared_atomic(op, address.addr(), bytes, operands),
+    }
 }
 
 #[cold]

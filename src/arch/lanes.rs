@@ -9,7 +9,10 @@ use crate::targets::instruction::{LaneOp, Members, Redux};
 #[must_use]
 pub struct Shuffled<T> {
     value: T,
+    /// On a GPU, which cannot tell, always true.
     present: bool,
+    /// Whether the block has that lane at all.
+    exists: bool,
 }
 
 impl<T: Value> Shuffled<T> {
@@ -21,16 +24,33 @@ impl<T: Value> Shuffled<T> {
             present &= word.is_some();
             word.unwrap_or(0)
         });
-        Shuffled { value, present }
+        Shuffled { value, present, exists: true }
     }
 
-    /// The value. If its lane has returned or lies past the end of the block, the simulator reports a fault, and a
-    /// GPU gives some value of the type.
+    /// Notes that it was asked of `lane` of this thread's warp, which may lie outside that.
+    #[inline]
+    fn of_lane(self, lane: usize) -> Self {
+        let (threads, first) = (super::block_threads(), super::thread_id() & !31);
+        let exists = lane < 32 && (threads.is_multiple_of(32) || first + lane < threads);
+        Shuffled { present: self.present & (exists | cfg!(tilefold_device)), exists, ..self }
+    }
+
+    /// The value. If its lane has returned, or lies outside the warp or the block, the simulator reports a
+    /// fault, and a GPU gives some value of the type.
     #[inline]
     #[cfg_attr(not(tilefold_device), track_caller)]
     pub fn get(self) -> T {
         mark();
         self.used()
+    }
+
+    /// The value, or on every target `outside` if its lane lies outside the warp or the block. A lane that
+    /// has returned is still a fault, as for [`get`](Self::get).
+    #[inline]
+    #[cfg_attr(not(tilefold_device), track_caller)]
+    pub fn get_or(self, outside: T) -> T {
+        mark();
+        if self.exists { self.used() } else { outside }
     }
 
     #[inline]
@@ -130,6 +150,7 @@ pub(crate) fn redux(operation: Redux, word: u32, members: Members) -> Option<u32
 pub fn shuffle<T: Value>(value: T, lane: usize) -> Shuffled<T> {
     mark();
     from_thread(value, back_end::thread_id() & !31 | lane as u32 & 31, logical_warp())
+        .of_lane(lane & 31)
 }
 
 /// [`shuffle`] from lane `own ^ mask`.
@@ -137,4 +158,33 @@ pub fn shuffle<T: Value>(value: T, lane: usize) -> Shuffled<T> {
 #[cfg_attr(not(tilefold_device), track_caller)]
 pub fn shuffle_xor<T: Value>(value: T, mask: usize) -> Shuffled<T> {
     shuffle(value, super::thread_id() ^ mask)
+}
+
+/// [`shuffle`] from the lane that is `distance` below this one. The lowest lanes have none: see
+/// [`Shuffled::get_or`].
+#[inline]
+#[cfg_attr(not(tilefold_device), track_caller)]
+pub fn shuffle_up<T: Value>(value: T, distance: usize) -> Shuffled<T> {
+    mark();
+    shifted(value, LaneOp::ShflUp(distance as u32), super::lane_id().wrapping_sub(distance.min(32)))
+}
+
+/// [`shuffle`] from the lane that is `distance` above this one. The highest lanes have none: see
+/// [`Shuffled::get_or`].
+#[inline]
+#[cfg_attr(not(tilefold_device), track_caller)]
+pub fn shuffle_down<T: Value>(value: T, distance: usize) -> Shuffled<T> {
+    mark();
+    shifted(value, LaneOp::ShflDown(distance as u32), super::lane_id() + distance.min(32))
+}
+
+/// The value of `lane`, which NVIDIA gets by `op`.
+#[inline]
+fn shifted<T: Value>(value: T, op: LaneOp, lane: usize) -> Shuffled<T> {
+    let shuffled = if is_nvidia() {
+        Shuffled::new(value, |word| back_end::lane_op(op, word, logical_warp()))
+    } else {
+        from_thread(value, (back_end::thread_id() & !31).wrapping_add(lane as u32), logical_warp())
+    };
+    shuffled.of_lane(lane)
 }

@@ -149,10 +149,10 @@ impl<T: Value> Pointer<T> {
         unsafe { back_end::write_unaligned(self.address, chunk) }
     }
 
-    /// Updates an integer of 4 or 8 bytes, and gives what it was.
+    /// Updates a number of 4 or 8 bytes, and gives what it was.
     ///
     /// # Safety
-    /// It points into a writable global buffer of the running kernel.
+    /// It points into a writable buffer of the running kernel. Only a global one takes `Load` or `Store`.
     #[inline]
     pub unsafe fn atomic(self, op: AtomicOp, operand: T) -> T {
         // SAFETY: the caller's promise.
@@ -163,8 +163,12 @@ impl<T: Value> Pointer<T> {
     /// As for `atomic`.
     #[inline]
     pub unsafe fn atomic_load(self) -> T {
+        // AMD's atomic load of shared memory is a plain one, in which the emulator would find a race. A
+        // swap of zero for zero changes nothing either.
+        let op =
+            if self.space == Space::Shared { AtomicOp::CompareExchange } else { AtomicOp::Load };
         // SAFETY: the caller's promise.
-        unsafe { self.atomic(AtomicOp::Load, T::ZEROED) }
+        unsafe { self.atomic(op, T::ZEROED) }
     }
 
     /// # Safety
@@ -202,7 +206,13 @@ impl<T: Value> Pointer<T> {
         };
         // SAFETY: the caller's promise.
         let old = unsafe {
-            back_end::atomic(op, self.address, T::BYTES, [bits(operand), bits(expected)])
+            back_end::atomic(
+                op,
+                self.space,
+                self.address,
+                T::BYTES,
+                [bits(operand), bits(expected)],
+            )
         };
         from_words(|i| (old >> (32 * i)) as u32)
     }

@@ -11,8 +11,10 @@ pub(crate) mod cluster;
 pub(crate) mod lanes;
 pub(crate) mod memory;
 mod nvidia;
+mod vote;
 
-pub use lanes::{Shuffled, shuffle, shuffle_xor};
+pub use lanes::{Shuffled, shuffle, shuffle_down, shuffle_up, shuffle_xor};
+pub use vote::{LaneSet, ballot, lane_id, match_all, match_any, warp_all, warp_any};
 
 pub(crate) use back_end::mark;
 

@@ -10,6 +10,41 @@ pub(super) enum Source {
     Zero,
     /// The reduction over all members.
     All(Redux),
+    /// An answer about the words of all members.
+    Poll(Question),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Question {
+    WhoSaysYes,
+    DoesAnySayYes,
+    WhoHasMine,
+    DoAllHaveMine,
+}
+
+impl Question {
+    /// The answer for a lane whose word is `own`, given each member's lane and word. The members are of
+    /// one aligned 32 lanes.
+    pub fn answer(self, own: u32, members: impl Iterator<Item = (usize, u32)>) -> u32 {
+        let (mut yes, mut same, mut all) = (0, 0, 0);
+        for (lane, word) in members {
+            let bit = 1u32 << (lane % 32);
+            yes |= if word != 0 { bit } else { 0 };
+            same |= if word == own { bit } else { 0 };
+            all |= bit;
+        }
+        match self {
+            Question::WhoSaysYes => yes,
+            Question::DoesAnySayYes => (yes != 0).into(),
+            Question::WhoHasMine => same,
+            Question::DoAllHaveMine => (same == all).into(),
+        }
+    }
+
+    /// Whether lanes with different words may get different answers.
+    pub fn is_personal(self) -> bool {
+        matches!(self, Question::WhoHasMine)
+    }
 }
 
 /// Where `lane` gets its word from.
@@ -22,6 +57,18 @@ pub(super) fn source(target: Target, op: LaneOp, lane: usize) -> Source {
     Source::Lane(match op {
         LaneOp::ShflBfly(mask) if !amd => lane ^ mask as usize & 31,
         LaneOp::ShflIdx(index) if !amd => index as usize & 31,
+        // A lane whose source is out of range keeps its own word.
+        LaneOp::ShflUp(distance) if !amd => {
+            lane.checked_sub(distance as usize & 31).unwrap_or(lane)
+        }
+        LaneOp::ShflDown(distance) if !amd => {
+            Some(lane + (distance as usize & 31)).filter(|&from| from < 32).unwrap_or(lane)
+        }
+        LaneOp::VoteBallot if !amd => return Source::Poll(Question::WhoSaysYes),
+        LaneOp::VoteAny if !amd => return Source::Poll(Question::DoesAnySayYes),
+        LaneOp::MatchAny if !amd => return Source::Poll(Question::WhoHasMine),
+        LaneOp::MatchAll if !amd => return Source::Poll(Question::DoAllHaveMine),
+        LaneOp::Ballot if amd => return Source::Poll(Question::WhoSaysYes),
         LaneOp::Redux(operation) if target.has_redux() => return Source::All(operation),
         LaneOp::Dpp(control) if amd => return dpp(target, control as usize, lane),
         LaneOp::PermlaneX16 if target.is_rdna() => lane ^ 16,

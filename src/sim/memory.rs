@@ -63,6 +63,15 @@ struct Touch {
     site: Site,
 }
 
+/// What an access does to shared memory.
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Read,
+    Write,
+    /// An atomic one, which races only with the other two.
+    Update,
+}
+
 /// What has happened to one byte of shared memory.
 #[derive(Clone, Copy, Default)]
 struct History {
@@ -80,6 +89,8 @@ pub(super) struct Memory {
     shared_bytes: usize,
     /// Empty when the checks are off.
     history: Vec<History>,
+    /// The atomic updates of each word: as for reads, those of two threads. Empty until there is one.
+    updates: Vec<[Option<Touch>; 2]>,
     /// Epochs count on from cluster to cluster, so that nothing needs clearing.
     epoch: u64,
     /// That of each block, which it keeps while others have their turns, and the last one handed out.
@@ -138,6 +149,7 @@ impl Memory {
             shared: vec![0; job.cluster * job.shared_bytes],
             shared_bytes: job.shared_bytes,
             history,
+            updates: Vec::new(),
             epoch: 0,
             epochs: vec![0; job.cluster],
             last_epoch: 0,
@@ -217,8 +229,12 @@ impl Memory {
     }
 
     /// Checks and records a shared access, and gives its bytes.
-    fn touch(&mut self, access: &Access, write: bool) -> Result<&mut [u8], Box<Finding>> {
-        let verb = if write { "writes" } else { "reads" };
+    fn touch(&mut self, access: &Access, how: Use) -> Result<&mut [u8], Box<Finding>> {
+        let (verb, write) = match how {
+            Use::Read => ("reads", false),
+            Use::Write => ("writes", true),
+            Use::Update => ("atomically updates", true),
+        };
         let (rank, offset) = access.place();
         if access.address & (access.bytes - 1) != 0 {
             return Err(access.fault(Fault::Misaligned, verb));
@@ -252,6 +268,18 @@ impl Memory {
             };
             access.fault(Fault::Race, verb).by(other.thread as usize, action, Some(other.site))
         };
+        let updates = self.updates.get_mut(range.start / 4..range.end.div_ceil(4));
+        for word in updates.unwrap_or_default() {
+            if how != Use::Update {
+                if let Some(other) = word.iter().flatten().copied().find(rival) {
+                    return Err(race(other, "atomically updates there"));
+                }
+            } else if word[0].is_none_or(|first| first.epoch != now.epoch) {
+                word[0] = Some(now);
+            } else if word[0].is_some_and(|first| rival(&first)) {
+                word[1] = Some(now);
+            }
+        }
         for byte in self.history.get_mut(range.clone()).unwrap_or_default() {
             // Most reads are of a byte that two threads have read already, with no race so far.
             if !write && byte.reads[1].is_some_and(|read| read.epoch == now.epoch) {
@@ -264,7 +292,9 @@ impl Memory {
                 if let Some(other) = byte.reads.into_iter().flatten().find(rival) {
                     return Err(race(other, "reads there"));
                 }
-                byte.write = Some(now);
+                if how == Use::Write {
+                    byte.write = Some(now);
+                }
             } else if byte.reads[0].is_none_or(|read| read.epoch != now.epoch) {
                 byte.reads[0] = Some(now);
             } else if byte.reads[0].is_some_and(|read| rival(&read)) {
@@ -285,7 +315,7 @@ impl Memory {
     #[inline]
     pub fn read(&mut self, access: &Access) -> Result<(Chunk, bool), Box<Finding>> {
         if access.space == Space::Shared {
-            let from = self.touch(access, false)?;
+            let from = self.touch(access, Use::Read)?;
             return Ok((
                 to_chunk(from.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte))),
                 false,
@@ -309,7 +339,7 @@ impl Memory {
         let bytes = chunk.0.map(u32::to_le_bytes);
         let from = &bytes.as_flattened()[..access.bytes];
         if access.space == Space::Shared {
-            self.touch(access, true)?.copy_from_slice(from);
+            self.touch(access, Use::Write)?.copy_from_slice(from);
             return Ok(());
         }
         let (&Region { unit, .. }, data) = self.region(access, true)?;
@@ -320,7 +350,24 @@ impl Memory {
         Ok(())
     }
 
-    /// Updates a global integer of 4 or 8 bytes, and gives what it was.
+    /// Updates a shared number of 4 or 8 bytes, and gives what it was and what it is.
+    pub fn shared_atomic(
+        &mut self,
+        access: &Access,
+        op: AtomicOp,
+        operands: [u64; 2],
+    ) -> Result<[u64; 2], Box<Finding>> {
+        self.updates.resize(self.history.len().div_ceil(4), [None; 2]);
+        let bytes = self.touch(access, Use::Update)?;
+        let value = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        let old = value(bytes);
+        bytes.copy_from_slice(
+            &updated(old, op, access.bytes, operands).to_le_bytes()[..access.bytes],
+        );
+        Ok([old, value(bytes)])
+    }
+
+    /// Updates a global number of 4 or 8 bytes, and gives what it was.
     pub fn atomic(
         &mut self,
         access: &Access,
@@ -370,9 +417,11 @@ pub(super) unsafe fn copy_out(data: usize, unit: usize, into: &mut [u8]) {
     });
 }
 
-/// What an atomic access leaves of an integer of `bytes` that was `old`.
+/// What an atomic access leaves of a number of `bytes` that was `old`.
 pub(super) fn updated(old: u64, op: AtomicOp, bytes: usize, [operand, expected]: [u64; 2]) -> u64 {
     let signed = |x: u64| (x << (64 - 8 * bytes)) as i64;
+    let single = |x: u64| f32::from_bits(x as u32);
+    let flushed = |x: f32| if x.is_subnormal() { 0f32.copysign(x) } else { x };
     match op {
         AtomicOp::Add => old.wrapping_add(operand),
         AtomicOp::MinSigned => std::cmp::min_by_key(old, operand, |&x| signed(x)),
@@ -382,6 +431,16 @@ pub(super) fn updated(old: u64, op: AtomicOp, bytes: usize, [operand, expected]:
         AtomicOp::CompareExchange if old != expected => old,
         AtomicOp::Exchange | AtomicOp::CompareExchange | AtomicOp::Store => operand,
         AtomicOp::Load => old,
+        AtomicOp::And => old & operand,
+        AtomicOp::Or => old | operand,
+        AtomicOp::Xor => old ^ operand,
+        AtomicOp::AddFloat if bytes == 8 => {
+            (f64::from_bits(old) + f64::from_bits(operand)).to_bits()
+        }
+        AtomicOp::AddFloat => (single(old) + single(operand)).to_bits().into(),
+        AtomicOp::AddFloatFlushed => {
+            flushed(flushed(single(old)) + flushed(single(operand))).to_bits().into()
+        }
     }
 }
 

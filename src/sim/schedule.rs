@@ -359,6 +359,15 @@ impl Block<'_> {
                 Source::All(operation) => *total.get_or_insert_with(|| {
                     lanes_of(members).map(offered).reduce(|a, b| lanes::redux(operation, a, b))
                 }),
+                Source::Poll(question) => {
+                    let words = lanes_of(members).map(|other| (other, offered(other)));
+                    let answer = || Some(question.answer(offered(lane), words));
+                    if question.is_personal() {
+                        answer()
+                    } else {
+                        *total.get_or_insert_with(answer)
+                    }
+                }
             });
         }
     }

@@ -491,3 +491,18 @@ pub(crate) fn atomic(op: AtomicOp, address: usize, bytes: usize, operands: [u64;
         old
     })
 }
+
+pub(crate) fn shared_atomic(op: AtomicOp, address: usize, bytes: usize, operands: [u64; 2]) -> u64 {
+    with(|block, thread| {
+        let [old, new] = block.access(thread, (Space::Shared, address, bytes), |memory, access| {
+            if block.unwritten.get().is_none() && memory.is_unwritten(access) {
+                block.unwritten.set(Some(*access));
+            }
+            memory.shared_atomic(access, op, operands)
+        });
+        block.has_written.set(block.has_written.get() | (new != old));
+        let look = if new != old { Look::Perhaps } else { Look::Likely };
+        block.note(thread, look, address, old ^ operands[0].rotate_left(32));
+        old
+    })
+}

@@ -23,6 +23,18 @@ pub(crate) enum LaneOp {
     ShflBfly(u32),
     /// `shfl.sync.idx` from this lane.
     ShflIdx(u32),
+    /// `shfl.sync.up` by so many lanes.
+    ShflUp(u32),
+    /// `shfl.sync.down` by so many lanes.
+    ShflDown(u32),
+    /// `vote.sync.ballot` of whether the word is not zero.
+    VoteBallot,
+    /// `vote.sync.any` of the same.
+    VoteAny,
+    /// `match.any.sync`.
+    MatchAny,
+    /// The predicate of `match.all.sync`.
+    MatchAll,
     /// `redux.sync`.
     Redux(Redux),
     /// `v_mov_b32_dpp` with this `dpp_ctrl`, all rows and banks on, and `bound_ctrl`.
@@ -39,6 +51,8 @@ pub(crate) enum LaneOp {
     Bpermute(u32),
     /// `v_readlane_b32` from this lane.
     Readlane(u32),
+    /// `v_cmp_ne_u32` with zero. Of the wave's mask, each lane keeps the 32 bits that hold its own.
+    Ballot,
 }
 
 /// The lanes of a hardware warp that run a [`LaneOp`] together, a bit for each.
@@ -75,7 +89,8 @@ pub(crate) mod dpp {
     pub const ROW_XMASK: u32 = 0x160;
 }
 
-/// A relaxed, device-wide atomic access to an integer. The shim switches on these numbers.
+/// A relaxed atomic access, among all threads that can reach its memory. The shim switches on these
+/// numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum AtomicOp {
     Add = 0,
@@ -88,6 +103,12 @@ pub(crate) enum AtomicOp {
     Load = 7,
     /// It gives no old value.
     Store = 8,
+    And = 9,
+    Or = 10,
+    Xor = 11,
+    AddFloat = 12,
+    /// What NVIDIA makes of that for an `f32` in global memory: subnormals count as zeros of their sign.
+    AddFloatFlushed = 13,
 }
 
 /// Where an address points.

@@ -14,6 +14,8 @@ pub type Key = u64;
 pub const NONE: Key = 0;
 /// An access whose threads may touch any element.
 pub const ANY: Key = 1;
+/// A write that is atomic, and so cannot meet another with this key. No [`mix`] gives it.
+pub const ATOMIC: Key = 4;
 
 /// The most shared buffers and scratches of one kernel: each has a bit in the thread's dirty word.
 pub(crate) const MAX_BUFFERS: usize = 32;

@@ -1,11 +1,13 @@
 //! Tiles in registers, views of global memory, and buffers in shared memory.
 
 mod access;
+mod address;
 mod atomic;
 pub(crate) mod hazard;
 mod layout;
 mod registers;
 mod shared;
+mod shared_atomic;
 #[cfg(not(tilefold_device))]
 mod traps;
 pub(crate) mod turns;
@@ -14,7 +16,8 @@ mod view;
 mod window;
 
 pub use access::{Access, Aliased, ReadOnly, ReadWrite};
-pub use atomic::Atomic;
+pub use address::{GlobalAddress, SharedAddress};
+pub use atomic::{Atomic, AtomicFloat};
 pub use layout::{Aligned, Fixed, Layout, PerBlock, Strided};
 pub(crate) use layout::{Demand, Frame};
 pub(crate) use registers::cell_at;

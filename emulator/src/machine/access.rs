@@ -128,7 +128,8 @@ impl<'job> Running<'_, 'job> {
     }
 
     pub(super) fn touch(&self, access: &Access, lane: usize) -> Touch {
-        self.common.races.touch(self.warp.first + lane, self.at, access.is_strong)
+        let is_strong = self.common.job.kernel.model.is_strong(access, self.at);
+        self.common.races.touch(self.warp.first + lane, self.at, is_strong)
     }
 
     /// Reads into the lane's staging, and says why the worlds differ in it. If they do not, only the

@@ -11,7 +11,7 @@
 //! Where the caches write through, a release is only a wait, and LLVM leaves that out if nothing is under
 //! way. So there it counts as always present.
 
-use crate::program::{self, Program, Step};
+use crate::program::{self, Program, Space, Step};
 use tilefold_races::{Ordering, Scope, Verb};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,12 +61,13 @@ fn guesses(program: &Program) -> Vec<usize> {
     /// The most instructions from the load to the swap.
     const REACH: usize = 24;
     let steps = |at: usize| program.instructions[at].steps.iter();
+    let kind = |access: &program::Access| (access.bytes(), access.space == Space::Shared);
     let guess = |at: usize| {
-        let bytes = steps(at).find_map(|step| match step {
-            Step::Atomic { access, operands, .. } if operands.len() == 2 => Some(access.bytes()),
+        let swapped = steps(at).find_map(|step| match step {
+            Step::Atomic { access, operands, .. } if operands.len() == 2 => Some(kind(access)),
             _ => None,
         })?;
-        let is_guess = |step: &Step| matches!(step, Step::Load(load) if load.bytes() == bytes);
+        let is_guess = |step: &Step| matches!(step, Step::Load(load) if kind(load) == swapped);
         (at.saturating_sub(REACH)..at).rfind(|&before| steps(before).any(is_guess))
     };
     (0..program.instructions.len()).filter_map(guess).collect()
@@ -110,12 +111,13 @@ impl Model {
         self.orderings[instruction]
     }
 
+    /// Whether an access counts as atomic, in either memory.
+    pub fn is_strong(&self, access: &program::Access, instruction: usize) -> bool {
+        access.is_strong || self.guesses.contains(&instruction)
+    }
+
     pub fn load(&self, access: &program::Access, instruction: usize) -> Verb {
-        if access.is_strong || self.guesses.contains(&instruction) {
-            Verb::AtomicRead
-        } else {
-            Verb::Read
-        }
+        if self.is_strong(access, instruction) { Verb::AtomicRead } else { Verb::Read }
     }
 
     pub fn store(&self, access: &program::Access) -> Verb {

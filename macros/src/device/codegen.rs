@@ -64,7 +64,10 @@ pub fn image(
         // A thread's array must not move into LDS, all of which is the launch's.
         llc.args(["-disable-promote-alloca-to-lds", NO_PACKED_F32]);
         llc.args(needs_ptx_8.then_some("-mattr=+ptx80"));
-        run(llc.arg(file("ll"))).map_err(|failure| needs_library(&failure.message))
+        run(llc.arg(file("ll"))).map_err(|failure| match failure.message {
+            said if said.contains("<inline asm>") => wrong_assembly(target, &said),
+            said => needs_library(&said),
+        })
     };
     if vendor == Vendor::Nvidia {
         let code = llc("asm")?;
@@ -103,4 +106,9 @@ fn return_after_traps(module: &str) -> Result<String> {
 
 fn needs_library(said: &str) -> super::Failure {
     format!("LLVM cannot compile the module for a GPU. If it misses a symbol, a kernel does something that needs a run-time library, which a GPU lacks; write that another way.\n{said}").into()
+}
+
+fn wrong_assembly(target: Target, said: &str) -> super::Failure {
+    let name = target.name();
+    format!("a text of `assembly!` does not assemble for {name}. Correct it, or give {name} another arm; with none it takes the Rust.\n{said}").into()
 }

@@ -3,7 +3,7 @@
 use super::text::{change_lines, expect, symbol, undefined_symbol};
 use super::toolchain::{self, Toolchain};
 use super::vendor::Vendor;
-use super::{Result, entry, routines, stack};
+use super::{Result, assembly, entry, routines, stack};
 use crate::emit::ENTRY_PREFIX;
 use crate::targets::Target;
 use std::collections::BTreeSet;
@@ -38,6 +38,9 @@ pub fn module(
     }
     expect(seen.attributes.is_subset(&seen.convergent), "a processor on every function")?;
     expect(seen.flattened == (vendor == Vendor::Amd), "the stack's address space")?;
+    if seen.has_assembly {
+        text = assembly::rewrite(&text, vendor)?;
+    }
     fs::write(&file, text + &shim)?;
     Ok(Joined { file, kernels: seen.kernels })
 }
@@ -67,6 +70,7 @@ fn link(tools: &Toolchain, module: &str, libraries: &[PathBuf], file: &Path) -> 
 #[derive(Default)]
 struct Seen {
     needs_libraries: bool,
+    has_assembly: bool,
     kernels: usize,
     flattened: bool,
     /// The numbers of the attribute groups that defined functions have.
@@ -100,6 +104,7 @@ fn prepare(module: &str, shim: &str, only: Option<Target>) -> (String, Seen) {
             seen.attributes.insert(group(line));
         } else if line.starts_with("declare ") {
             let name = symbol(line);
+            seen.has_assembly |= name == assembly::SYMBOL;
             let in_shim = name.starts_with("tilefold_") && shim.contains(&format!("@{name}("));
             return (in_shim || name.starts_with("llvm.lifetime.")).then(String::new);
         } else if line.starts_with("attributes ") {

@@ -11,6 +11,7 @@
 //!
 //! rustc never optimises, because it does not know that barriers and shuffles are convergent.
 
+mod assembly;
 mod cache;
 mod check;
 mod codegen;

@@ -29,9 +29,11 @@ impl Vendor {
 
     pub fn shim(self) -> String {
         format!(
-            "{}\n{}",
+            "{}\n{}\n{}{}",
             include_str!("shim/common.ll"),
-            self.pick(include_str!("shim/nvptx.ll"), include_str!("shim/amdgpu.ll"))
+            self.pick(include_str!("shim/nvptx.ll"), include_str!("shim/amdgpu.ll")),
+            atomics("atomic", self.pick("device", "agent")),
+            atomics("shared_atomic", self.pick("block", "workgroup")),
         )
     }
 
@@ -92,4 +94,17 @@ impl Vendor {
     pub fn private_space(self) -> u32 {
         self.pick(0, 5)
     }
+}
+
+/// The functions `tilefold_{name}_32` and `_64`, which are atomic among the threads of LLVM's `scope`.
+fn atomics(name: &str, scope: &str) -> String {
+    let of_width = |(bits, float): (u32, &str)| {
+        include_str!("shim/atomic.ll")
+            .replace("$NAME", &format!("{name}_{bits}"))
+            .replace("$INTEGER", &format!("i{bits}"))
+            .replace("$FLOAT", float)
+            .replace("$BYTES", &(bits / 8).to_string())
+            .replace("$SCOPE", scope)
+    };
+    [(32, "float"), (64, "double")].map(of_width).concat()
 }

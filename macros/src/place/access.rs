@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Ident, Stmt, parse_quote};
 
-/// The library's keys for no access, and for one that may touch any element.
+/// The library's keys for no access, for one that may touch any element, and for an atomic write.
 const NONE: u64 = 0;
 const ANY: u64 = 1;
+const ATOMIC: u64 = 4;
 
 /// Names the statements that this pass adds, so that it can take them out again.
 const MARKER: &str = "_tilefold_placed";
@@ -38,6 +39,8 @@ pub struct Guard {
 pub struct Access {
     pub buffer: Buffer,
     pub writes: bool,
+    /// Then it also `writes`.
+    pub is_atomic: bool,
     /// The index, if it is a plain one.
     pub index: Option<Sum>,
     /// The position in an array index of the part that tells the thread, and its ownership.
@@ -55,6 +58,7 @@ impl PartialEq for Access {
     fn eq(&self, other: &Access) -> bool {
         (&self.buffer, self.writes, &self.index, &self.owner, &self.guard, self.depth)
             == (&other.buffer, other.writes, &other.index, &other.owner, &other.guard, other.depth)
+            && self.is_atomic == other.is_atomic
     }
 }
 
@@ -64,7 +68,8 @@ impl Access {
         let by_index = self.owner.as_ref().filter(|(_, sum)| sum.is_fixed()).map(hash);
         let by_guard =
             self.guard.only.as_ref().filter(|sum| sum.is_fixed()).map(|sum| hash(("only", sum)));
-        by_index.into_iter().chain(by_guard).map(|key| key | 2).collect()
+        let by_owner = by_index.into_iter().chain(by_guard).map(|key| key | 2);
+        self.is_atomic.then_some(ATOMIC).into_iter().chain(by_owner).collect()
     }
 
     /// Whether, with no barrier between them, the two can never be one thread's write and another's
@@ -77,7 +82,10 @@ impl Access {
         let own_elements = self.owner.is_some() && self.owner == other.owner;
         one_thread
             || (self.buffer.layout == other.buffer.layout
-                && (own_elements || self.lies_below(other) || other.lies_below(self)))
+                && ((self.is_atomic && other.is_atomic)
+                    || own_elements
+                    || self.lies_below(other)
+                    || other.lies_below(self)))
     }
 
     /// `s[0]` lies below `s[1]`, and under `t < n`, `s[t]` lies below `s[t + n]`.

@@ -80,6 +80,7 @@ const PURE_METHODS: &[&str] = &[
     "skip",
     "sqrt",
     "step_by",
+    "tile_origins",
     "to_bits",
     "to_f32",
     "trailing_zeros",
@@ -231,6 +232,9 @@ impl Walker<'_, '_> {
     }
 
     fn method_call(&mut self, expr: &mut Expr) -> Form {
+        if let Some(form) = self.atomic(expr) {
+            return form;
+        }
         let Expr::MethodCall(call) = expr else { unreachable!("the caller matched a method") };
         let method = call.method.to_string();
         let receiver = self.lookup(&call.receiver);

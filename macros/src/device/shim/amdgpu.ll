@@ -153,6 +153,12 @@ define i32 @tilefold_readlane(i32 %word, i32 %lane) alwaysinline convergent {
   %result = call i32 @llvm.amdgcn.readlane.i32(i32 %word, i32 %lane)
   ret i32 %result
 }
+; On 32 lanes the upper half is zero.
+define i64 @tilefold_ballot(i32 %word) alwaysinline convergent {
+  %yes = icmp ne i32 %word, 0
+  %result = call i64 @llvm.amdgcn.ballot.i64(i1 %yes)
+  ret i64 %result
+}
 
 ; LLVM reads a uniform address through the scalar cache, which no fence invalidates, unless a write may
 ; come first. It does not count a fence as one, but it does count the `asm`.
@@ -160,94 +166,6 @@ define void @tilefold_fence() alwaysinline {
   fence syncscope("agent") acq_rel
   call void asm sideeffect "", "~{memory}"() nounwind
   ret void
-}
-define i32 @tilefold_atomic_32(i32 %operation, ptr %address, i32 %operand, i32 %expected) alwaysinline {
-  switch i32 %operation, label %other [
-    i32 0, label %add
-    i32 1, label %min
-    i32 2, label %max
-    i32 3, label %umin
-    i32 4, label %umax
-    i32 5, label %exchange
-    i32 6, label %compare
-    i32 7, label %load
-    i32 8, label %store
-  ]
-add:
-  %add.result = atomicrmw add ptr %address, i32 %operand syncscope("agent") monotonic
-  ret i32 %add.result
-min:
-  %min.result = atomicrmw min ptr %address, i32 %operand syncscope("agent") monotonic
-  ret i32 %min.result
-max:
-  %max.result = atomicrmw max ptr %address, i32 %operand syncscope("agent") monotonic
-  ret i32 %max.result
-umin:
-  %umin.result = atomicrmw umin ptr %address, i32 %operand syncscope("agent") monotonic
-  ret i32 %umin.result
-umax:
-  %umax.result = atomicrmw umax ptr %address, i32 %operand syncscope("agent") monotonic
-  ret i32 %umax.result
-exchange:
-  %exchange.result = atomicrmw xchg ptr %address, i32 %operand syncscope("agent") monotonic
-  ret i32 %exchange.result
-compare:
-  %both = cmpxchg ptr %address, i32 %expected, i32 %operand syncscope("agent") monotonic monotonic
-  %compare.result = extractvalue { i32, i1 } %both, 0
-  ret i32 %compare.result
-load:
-  %load.result = load atomic i32, ptr %address syncscope("agent") monotonic, align 4
-  ret i32 %load.result
-store:
-  store atomic i32 %operand, ptr %address syncscope("agent") monotonic, align 4
-  ret i32 0
-other:
-  call void @tilefold_unknown_operation(i32 %operation)
-  unreachable
-}
-define i64 @tilefold_atomic_64(i32 %operation, ptr %address, i64 %operand, i64 %expected) alwaysinline {
-  switch i32 %operation, label %other [
-    i32 0, label %add
-    i32 1, label %min
-    i32 2, label %max
-    i32 3, label %umin
-    i32 4, label %umax
-    i32 5, label %exchange
-    i32 6, label %compare
-    i32 7, label %load
-    i32 8, label %store
-  ]
-add:
-  %add.result = atomicrmw add ptr %address, i64 %operand syncscope("agent") monotonic
-  ret i64 %add.result
-min:
-  %min.result = atomicrmw min ptr %address, i64 %operand syncscope("agent") monotonic
-  ret i64 %min.result
-max:
-  %max.result = atomicrmw max ptr %address, i64 %operand syncscope("agent") monotonic
-  ret i64 %max.result
-umin:
-  %umin.result = atomicrmw umin ptr %address, i64 %operand syncscope("agent") monotonic
-  ret i64 %umin.result
-umax:
-  %umax.result = atomicrmw umax ptr %address, i64 %operand syncscope("agent") monotonic
-  ret i64 %umax.result
-exchange:
-  %exchange.result = atomicrmw xchg ptr %address, i64 %operand syncscope("agent") monotonic
-  ret i64 %exchange.result
-compare:
-  %both = cmpxchg ptr %address, i64 %expected, i64 %operand syncscope("agent") monotonic monotonic
-  %compare.result = extractvalue { i64, i1 } %both, 0
-  ret i64 %compare.result
-load:
-  %load.result = load atomic i64, ptr %address syncscope("agent") monotonic, align 8
-  ret i64 %load.result
-store:
-  store atomic i64 %operand, ptr %address syncscope("agent") monotonic, align 8
-  ret i64 0
-other:
-  call void @tilefold_unknown_operation(i32 %operation)
-  unreachable
 }
 
 define float @tilefold_exp2_f32(float %x) alwaysinline {

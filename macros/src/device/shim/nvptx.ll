@@ -79,6 +79,35 @@ define i32 @tilefold_shfl_idx(i32 %members, i32 %word, i32 %lane) alwaysinline c
   %result = call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 %members, i32 %word, i32 %lane, i32 31)
   ret i32 %result
 }
+define i32 @tilefold_shfl_up(i32 %members, i32 %word, i32 %distance) alwaysinline convergent {
+  %result = call i32 @llvm.nvvm.shfl.sync.up.i32(i32 %members, i32 %word, i32 %distance, i32 0)
+  ret i32 %result
+}
+define i32 @tilefold_shfl_down(i32 %members, i32 %word, i32 %distance) alwaysinline convergent {
+  %result = call i32 @llvm.nvvm.shfl.sync.down.i32(i32 %members, i32 %word, i32 %distance, i32 31)
+  ret i32 %result
+}
+define i32 @tilefold_vote_ballot(i32 %members, i32 %word) alwaysinline convergent {
+  %yes = icmp ne i32 %word, 0
+  %result = call i32 @llvm.nvvm.vote.ballot.sync(i32 %members, i1 %yes)
+  ret i32 %result
+}
+define i32 @tilefold_vote_any(i32 %members, i32 %word) alwaysinline convergent {
+  %yes = icmp ne i32 %word, 0
+  %any = call i1 @llvm.nvvm.vote.any.sync(i32 %members, i1 %yes)
+  %result = zext i1 %any to i32
+  ret i32 %result
+}
+define i32 @tilefold_match_any(i32 %members, i32 %word) alwaysinline convergent {
+  %result = call i32 @llvm.nvvm.match.any.sync.i32(i32 %members, i32 %word)
+  ret i32 %result
+}
+define i32 @tilefold_match_all(i32 %members, i32 %word) alwaysinline convergent {
+  %both = call { i32, i1 } @llvm.nvvm.match.all.sync.i32p(i32 %members, i32 %word)
+  %all = extractvalue { i32, i1 } %both, 1
+  %result = zext i1 %all to i32
+  ret i32 %result
+}
 define i32 @tilefold_active_mask() alwaysinline convergent {
   %result = call i32 @llvm.nvvm.activemask()
   ret i32 %result
@@ -126,94 +155,6 @@ other:
 define void @tilefold_fence() alwaysinline {
   fence syncscope("device") acq_rel
   ret void
-}
-define i32 @tilefold_atomic_32(i32 %operation, ptr %address, i32 %operand, i32 %expected) alwaysinline {
-  switch i32 %operation, label %other [
-    i32 0, label %add
-    i32 1, label %min
-    i32 2, label %max
-    i32 3, label %umin
-    i32 4, label %umax
-    i32 5, label %exchange
-    i32 6, label %compare
-    i32 7, label %load
-    i32 8, label %store
-  ]
-add:
-  %add.result = atomicrmw add ptr %address, i32 %operand syncscope("device") monotonic
-  ret i32 %add.result
-min:
-  %min.result = atomicrmw min ptr %address, i32 %operand syncscope("device") monotonic
-  ret i32 %min.result
-max:
-  %max.result = atomicrmw max ptr %address, i32 %operand syncscope("device") monotonic
-  ret i32 %max.result
-umin:
-  %umin.result = atomicrmw umin ptr %address, i32 %operand syncscope("device") monotonic
-  ret i32 %umin.result
-umax:
-  %umax.result = atomicrmw umax ptr %address, i32 %operand syncscope("device") monotonic
-  ret i32 %umax.result
-exchange:
-  %exchange.result = atomicrmw xchg ptr %address, i32 %operand syncscope("device") monotonic
-  ret i32 %exchange.result
-compare:
-  %both = cmpxchg ptr %address, i32 %expected, i32 %operand syncscope("device") monotonic monotonic
-  %compare.result = extractvalue { i32, i1 } %both, 0
-  ret i32 %compare.result
-load:
-  %load.result = load atomic i32, ptr %address syncscope("device") monotonic, align 4
-  ret i32 %load.result
-store:
-  store atomic i32 %operand, ptr %address syncscope("device") monotonic, align 4
-  ret i32 0
-other:
-  call void @tilefold_unknown_operation(i32 %operation)
-  unreachable
-}
-define i64 @tilefold_atomic_64(i32 %operation, ptr %address, i64 %operand, i64 %expected) alwaysinline {
-  switch i32 %operation, label %other [
-    i32 0, label %add
-    i32 1, label %min
-    i32 2, label %max
-    i32 3, label %umin
-    i32 4, label %umax
-    i32 5, label %exchange
-    i32 6, label %compare
-    i32 7, label %load
-    i32 8, label %store
-  ]
-add:
-  %add.result = atomicrmw add ptr %address, i64 %operand syncscope("device") monotonic
-  ret i64 %add.result
-min:
-  %min.result = atomicrmw min ptr %address, i64 %operand syncscope("device") monotonic
-  ret i64 %min.result
-max:
-  %max.result = atomicrmw max ptr %address, i64 %operand syncscope("device") monotonic
-  ret i64 %max.result
-umin:
-  %umin.result = atomicrmw umin ptr %address, i64 %operand syncscope("device") monotonic
-  ret i64 %umin.result
-umax:
-  %umax.result = atomicrmw umax ptr %address, i64 %operand syncscope("device") monotonic
-  ret i64 %umax.result
-exchange:
-  %exchange.result = atomicrmw xchg ptr %address, i64 %operand syncscope("device") monotonic
-  ret i64 %exchange.result
-compare:
-  %both = cmpxchg ptr %address, i64 %expected, i64 %operand syncscope("device") monotonic monotonic
-  %compare.result = extractvalue { i64, i1 } %both, 0
-  ret i64 %compare.result
-load:
-  %load.result = load atomic i64, ptr %address syncscope("device") monotonic, align 8
-  ret i64 %load.result
-store:
-  store atomic i64 %operand, ptr %address syncscope("device") monotonic, align 8
-  ret i64 0
-other:
-  call void @tilefold_unknown_operation(i32 %operation)
-  unreachable
 }
 
 define float @tilefold_exp2_f32(float %x) alwaysinline {
