@@ -2,6 +2,8 @@
 //! from its images, and on a GPU where there is one.
 
 mod all_reduce;
+mod assembly;
+mod atomics;
 mod barriers;
 mod cases;
 mod checker;
@@ -31,3 +33,4 @@ mod tiles;
 mod traps;
 mod unaligned;
 mod uniform;
+mod votes;

@@ -147,7 +147,14 @@ fn main() {
 OUTER = """#![no_std]
 pub static TABLE: [u32; 3] = [0x5a5a_5a5a; 3];
 #[inline(never)]
-pub fn wrap(x: f32) -> f32 { inner::turn(x) }
+pub fn wrap(x: f32) -> f32 { unsafe { marked(inner::turn(x)) } }
+tilefold::assembly! {
+    unsafe fn marked(x: f32) -> f32 {
+        nvidia => "xor.b32 {0}, {x}, 0x1badcafe;",
+        amd => "v_xor_b32 {0}, 0x1badcafe, {x}",
+        _ => x,
+    }
+}
 """
 
 INNER = """#![no_std]
@@ -160,7 +167,7 @@ def test_functions_and_statics_of_other_crates_link(release: Release, tmp_path: 
     files = {
         "Cargo.toml": manifest(release, 'libm = "0.2"\nouter = { path = "outer" }'),
         "src/main.rs": LINKED,
-        "outer/Cargo.toml": package("outer", 'inner = { path = "../inner" }'),
+        "outer/Cargo.toml": package("outer", 'inner = { path = "../inner" }\ntilefold = "0.1"'),
         "outer/src/lib.rs": OUTER,
         "inner/Cargo.toml": package("inner"),
         "inner/src/lib.rs": INNER,
@@ -172,6 +179,7 @@ def test_functions_and_statics_of_other_crates_link(release: Release, tmp_path: 
         assert "449a5000" in listing.lower()
         assert re.search(r"3f57ffff|3f580000|1062731775|1062731776", listing, re.IGNORECASE)
         assert re.search(r"4eb4b4b5|ZZZZ|90, 90, 90, 90|1515870810", listing, re.IGNORECASE)
+        assert "0x1badcafe" in listing
     # The dependency's `%` is the exact one, which rounds where LLVM's truncates.
     assert "cvt.rni.f32.f32" in ptx
 
@@ -283,3 +291,11 @@ def test_a_selector_that_the_shim_does_not_know(release: Release, tmp_path: Path
     main = program("y.set([0], tilefold_redux(!0, 1, 99) as f32);", items)
     message, _ = only_error(release.crate(tmp_path, main))
     assert "kernel `kernel` asks the hardware for an unknown operation 99" in message
+
+
+def test_assembly_that_does_not_assemble(release: Release, tmp_path: Path) -> None:
+    items = 'tilefold::assembly! { unsafe fn wrong() -> f32 { amd => "v_none {0}", _ => 0.0 } }'
+    main = program("y.set([0], unsafe { wrong() });", items).replace("sm_90", "gfx942")
+    message, _ = only_error(release.crate(tmp_path, main))
+    assert "does not assemble for gfx942" in message
+    assert "v_none" in message
