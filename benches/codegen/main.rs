@@ -30,6 +30,11 @@ mod more {
     include!("more.rs");
 }
 
+#[tilefold::kernels(targets(sm_90, gfx942, gfx1100), listings)]
+mod warp {
+    include!("warp.rs");
+}
+
 // The examples are assembled for every target, to show that none spills.
 #[tilefold::kernels(listings)]
 mod quant {
@@ -60,6 +65,11 @@ type Board = BTreeMap<String, Machine>;
 
 fn is_policy(name: &str) -> bool {
     name.rsplit_once('_').is_some_and(|(policy, _)| POLICIES.contains(&policy))
+}
+
+/// These move one element a thread, and on AMD a shuffle by a distance goes through LDS.
+fn is_of_warp(name: &str) -> bool {
+    warp::MODULE.kernels().iter().any(|kernel| kernel.name() == name)
 }
 
 fn widths(widths: &[usize]) -> String {
@@ -142,15 +152,30 @@ fn compare(boards: &BTreeMap<Target, Board>, peers: &[Peer]) -> Vec<String> {
     misses
 }
 
+/// The same for the kernels of `warp.rs`, which may be a tenth larger than CUB's.
+fn compare_warp(board: &Board, theirs: &[(&str, usize)]) -> Vec<String> {
+    let (mut cells, mut misses) = (Vec::new(), Vec::new());
+    for &(name, theirs) in theirs {
+        let ours = board[name].instructions.len();
+        cells.push(format!("{name} {ours}/{theirs} = {:.2}", ours as f64 / theirs as f64));
+        if 10 * ours > 11 * theirs {
+            misses.push(format!("{name} on sm_90 is more than a tenth larger than CUB's"));
+        }
+    }
+    println!("- sm_90, CUB and CUDA's intrinsics: {}", cells.join(", "));
+    misses
+}
+
 fn main() -> anyhow::Result<ExitCode> {
     let asked = |flag: &str| std::env::args().any(|argument| argument == flag);
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let out = root.join("target/codegen");
     let examples = [quant::MODULE, sampling::MODULE, router::MODULE, attention::MODULE];
-    let modules = [&[six::MODULE, more::MODULE][..], &examples].concat();
+    let modules = [&[six::MODULE, more::MODULE, warp::MODULE][..], &examples].concat();
     for (module, directory) in modules.iter().zip([
         "",
         "more",
+        "warp",
         "add_rmsnorm_quant",
         "sampling",
         "moe_router",
@@ -167,9 +192,12 @@ fn main() -> anyhow::Result<ExitCode> {
 
     let peers = if asked("--peers") { peers::compiled(root, &out)? } else { peers::quoted() };
     let mut misses = compare(&boards, &peers);
+    let of_warp = if asked("--peers") { peers::compiled_warp(root, &out) } else { peers::WARP };
+    misses.extend(compare_warp(&boards[&Target::Sm90], &of_warp));
     for (target, board) in &boards {
         let narrow = board
             .iter()
+            .filter(|(name, _)| !is_of_warp(name))
             .filter(|(name, code)| !is_policy(name) && !code.load_widths().contains(&16));
         misses.extend(narrow.map(|(name, _)| format!("{name} on {target} has no 16-byte load")));
     }
@@ -180,7 +208,7 @@ fn main() -> anyhow::Result<ExitCode> {
     }
     let through_lds = boards[&Target::Gfx1100]
         .iter()
-        .filter(|(_, code)| code.count(&["ds_swizzle", "ds_bpermute"]) > 0);
+        .filter(|(name, code)| !is_of_warp(name) && code.count(&["ds_swizzle", "ds_bpermute"]) > 0);
     misses.extend(
         through_lds.map(|(name, _)| format!("{name} on gfx1100 has LDS traffic inside a wave")),
     );

@@ -80,3 +80,26 @@ pub fn compiled(root: &Path, out: &Path) -> anyhow::Result<Vec<Peer>> {
     }
     Ok(peers)
 }
+
+/// Instructions on sm_90 of the kernels of `warp.rs`, with CUB 3.0.1.
+pub const WARP: [(&str, usize); 8] = [
+    ("ballot_rank", 22),
+    ("vote_all", 20),
+    ("match_u8", 40),
+    ("match_u32", 18),
+    ("shuffle_up_f32", 19),
+    ("histogram_u8", 92),
+    ("atomic_add_f32", 14),
+    ("assembly_u32", 18),
+];
+
+/// The same, compiled now.
+pub fn compiled_warp(root: &Path, out: &Path) -> [(&'static str, usize); 8] {
+    let cubin = out.join("warp.cubin");
+    run(Command::new(tool("cuda/bin/nvcc"))
+        .args(["-arch=sm_90", "-cubin", "-o"])
+        .arg(&cubin)
+        .arg(root.join("benches/codegen/peers/warp.cu")));
+    let kernels = Machine::of_cubin(&cubin);
+    WARP.map(|(name, _)| (name, kernels[name].instructions.len()))
+}
