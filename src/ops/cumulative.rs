@@ -2,9 +2,8 @@
 
 use super::Reduction;
 use super::along::{Along, Piece, flat_output};
-use super::bodies::cumulative::TILE;
 use super::bodies::group::{Divisor, THREADS, UNIT};
-use super::bodies::staging::EACH;
+use super::bodies::staging::{EACH, TILE};
 use super::bodies::{Acc, SCAN_THREADS, ScanPlan, box_len};
 use super::launchers::CumulativeKernels;
 use super::layout::{self, Extent, MAX_THREADS, rounds};
@@ -64,7 +63,9 @@ enum Takers {
 impl Takers {
     fn of([outer, len, inner]: [usize; 3]) -> Takers {
         match len {
-            _ if len <= EACH || (inner > 1 && outer * inner >= ENOUGH_COLUMNS) => Takers::Thread,
+            _ if len <= EACH / 2 || (inner > 1 && outer * inner >= ENOUGH_COLUMNS) => {
+                Takers::Thread
+            }
             ..=TILE => Takers::Threads(len.div_ceil(EACH).next_power_of_two()),
             _ => Takers::Blocks(len.div_ceil(TILE)),
         }
@@ -150,7 +151,16 @@ impl<'a, T: Element, R: Reduction<T, Out: Element>> CumulativeCall<'a, T, R> {
                     ];
                     let (levels, parts_of_line) =
                         (takers.threads().ilog2(), takers.threads().div_ceil(SCAN_THREADS));
+                    let whole = [0, 1].map(|side| match takers {
+                        _ if !aligned[side] => 0,
+                        Takers::Blocks(_) => (len / TILE) as u32,
+                        _ if [len, lines.strides[side][0]] == [EACH << levels; 2] => {
+                            (count * len / TILE) as u32
+                        }
+                        _ => 0,
+                    });
                     let plan = ScanPlan {
+                        whole,
                         lines,
                         levels,
                         parts: Divisor::new(parts_of_line),

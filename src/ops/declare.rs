@@ -71,22 +71,15 @@ macro_rules! __operations {
     };
 
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Cumulative<$t:ty, $r:ty>; $($rest:tt)*) => {
-        $crate::__operations_along! { @cumulative $head $done [$($doc)*] $vis, $name $t, $r, [
+        $crate::__operations_along! { @cumulative $head $done [$($doc)*] $vis, $name $t, __k::Checked<{ __k::is_reduction::<$t, $r>() }, $r>, [
             whole: THREADS = whole_lines();
-            short: SCAN_THREADS = short_lines(
-                staging: Shared<u32, __k::Staging<$t, __k::Out<$t, $r>>>,
-                scratch: $crate::scan::ScanScratch<__k::Threads, (__k::Acc<$t, $r>, bool)>
-            );
-            long: SCAN_THREADS = long_lines(
-                staging: Shared<u32, __k::Staging<$t, __k::Out<$t, $r>>>,
-                scratch: $crate::scan::ScanScratch<__k::Threads, __k::Acc<$t, $r>>,
-                prefix: Shared<__k::Acc<$t, $r>, S<1>>
-            );
+            short: SCAN_THREADS = short_lines(staging totals);
+            long: SCAN_THREADS = long_lines(staging totals);
         ] $($rest)* }
     };
 
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Sort<$t:ty>; $($rest:tt)*) => {
-        $crate::__operations_along! { @sort $head $done [$($doc)*] $vis, $name $t, [
+        $crate::__operations_along! { @sort $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_number::<$t>() }, $t>, [
             short = sort_short_lines;
             long = sort_stretch;
             merge = merge_stretches;
@@ -94,7 +87,7 @@ macro_rules! __operations {
     };
 
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: $norm:ident<$t:ty>; $($rest:tt)*) => {
-        $crate::__operations! { @norm $head $done [$($doc)*] $vis, $name $norm $t, [
+        $crate::__operations! { @norm $head $done [$($doc)*] $vis, $name $norm __k::Checked<{ __k::is_float::<$t>() }, $t>, [
             tiny: THREADS = short_norm[{ __k::FEW }]();
             short: THREADS = short_norm[{ __k::MANY }]();
             long: THREADS = on_chip[false](meeting: Meeting);

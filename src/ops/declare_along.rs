@@ -5,21 +5,23 @@
 #[macro_export]
 macro_rules! __operations_along {
     (@cumulative $head:tt [$($done:tt)*] [$($doc:literal)*] $vis:vis, $name:ident $t:ty, $r:ty,
-        [$($kernel:ident: $threads:ident = $body:ident($($shared:ident: $type:ty),*);)*] $($rest:tt)*
+        [$($kernel:ident: $threads:ident = $body:ident($($staging:ident $totals:ident)?);)*] $($rest:tt)*
     ) => {
         $crate::__operations! { $head [$($done)*
             $(
                 #[kernel(threads = __k::$threads)]
-                #[allow(unused_mut, clippy::unnecessary_mut_passed)]
                 unsafe fn [<$name:lower _ $kernel>](
                     x: View<$t>,
                     y: ViewMut<__k::Out<$t, $r>>,
                     boxes: ViewMut<u64>,
                     plan: __k::ScanPlan,
-                    $(mut $shared: $type,)*
+                    $(
+                        $staging: Shared<u32, __k::Staging<$t, __k::Out<$t, $r>>>,
+                        $totals: Shared<__k::Acc<$t, $r>, __k::Totals>,
+                    )?
                 ) {
                     // SAFETY: the launcher's promise.
-                    unsafe { __k::$body::<$t, $r>(__k::Running { x, y, boxes }, plan, $(&mut $shared),*) }
+                    unsafe { __k::$body::<$t, $r>(__k::Running { x, y, boxes }, plan, $(&$staging, &$totals)?) }
                 }
             )*
 

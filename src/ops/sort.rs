@@ -217,7 +217,10 @@ impl<T: Number> Job<T> {
                 lines,
                 stretches: Divisor::new(after.count()),
                 parts: Divisor::new(parts),
-                slots: Divisor::new(runs * RUN),
+                lens: [lines.len, after.wanted].map(Divisor::new),
+                is_dense: lines.inner.divisor == 1
+                    && lines.strides.map(|of| [of[0], of[1]])
+                        == [[lines.len, 1], [after.wanted, 1]],
                 kept: [before, after].map(|of| of.kept() as u32),
                 stored: [before, after].map(|of| of.stored() as u32),
                 descending: self.descending,

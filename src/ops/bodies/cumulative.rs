@@ -7,21 +7,18 @@ use super::Acc;
 use super::group::{self, Divisor, Group, UNIT};
 use super::lines::{INPUT, Lines, OUTPUT};
 use super::mail::{Boxes, Stamp};
-use super::staging::{EACH, SCAN_THREADS, Stage, Staging};
+use super::staging::{EACH, SCAN_THREADS, Stage, Staging, TILE};
 use crate::arch::{self, back_end};
-use crate::distribution::Reduce2dFactors;
 use crate::element::{Element, Operand};
 use crate::meta::{S, unroll};
-use crate::op::{Merge, ReduceOp, Unfinished};
+use crate::op::ReduceOp;
 use crate::ops::Reduction;
-use crate::scan::{Scan, ScanScratch};
-use crate::tile::{Shared, Tile, View, ViewMut};
+use crate::tile::{Shared, View, ViewMut};
 
-/// The elements of a block.
-pub const TILE: usize = SCAN_THREADS * EACH;
+const UNITS: usize = SCAN_THREADS / UNIT as usize;
 
-/// One value in each thread.
-pub type Threads = Reduce2dFactors<S<1, 1>, S<1, 8>, S<1, 32>, S<1, 1>>;
+/// The total of each unit, and then that of the blocks before this one.
+pub type Totals = S<{ UNITS + 1 }>;
 
 crate::value! {
     /// How a launch covers its lines.
@@ -34,6 +31,9 @@ crate::value! {
         pub boxes: u32,
         /// Whether the lines of the input, and of the output, are whole vectors on multiples of 16 bytes.
         pub aligned: [bool; 2],
+        /// On each side, the blocks that are [whole](Stage::is_whole): the first of the launch, or of a
+        /// long line.
+        pub whole: [u32; 2],
     }
 }
 
@@ -53,7 +53,7 @@ fn step<T: Element, R: Reduction<T>>(acc: &mut Acc<T, R>, x: T, position: usize)
 }
 
 /// Scans a block's elements. `place` gives the line and the position of each, and `across` gives a thread
-/// all that comes before its elements, from their total.
+/// all that comes before its elements, from their total. `block` is as for [`ScanPlan::whole`].
 ///
 /// Past a line's end the elements are zeros. They come last, so they reach no output.
 ///
@@ -64,6 +64,7 @@ unsafe fn scan_tile<T: Element, R: Reduction<T, Out: Element>>(
     views: &Running<T, R>,
     plan: &ScanPlan,
     staging: &Shared<u32, Staging<T, R::Out>>,
+    block: u32,
     place: impl Fn(u32) -> (u32, usize) + Copy,
     across: impl FnOnce(Acc<T, R>) -> Acc<T, R>,
 ) {
@@ -73,6 +74,7 @@ unsafe fn scan_tile<T: Element, R: Reduction<T, Out: Element>>(
         lines: &plan.lines,
         side,
         aligned: plan.aligned[side],
+        is_whole: block < plan.whole[side],
         place,
     };
     // SAFETY: the caller's promise.
@@ -85,6 +87,37 @@ unsafe fn scan_tile<T: Element, R: Reduction<T, Out: Element>>(
     unsafe { stage(OUTPUT).store(views.y.parts().0, outputs) };
 }
 
+/// What comes before this thread, among `1 << levels` neighbours that each have a `total`. It leaves each
+/// unit's total in `totals`, behind a barrier.
+///
+/// # Safety
+/// The whole block calls it, once.
+#[inline]
+unsafe fn before_thread<T, R: Reduction<T>>(
+    total: Acc<T, R>,
+    levels: u32,
+    totals: &Shared<Acc<T, R>, Totals>,
+) -> Acc<T, R> {
+    let (op, thread) = (R::Op::default(), back_end::thread_id());
+    let combine = |left, right| op.combine(left, right);
+    let [in_unit, total] =
+        Group { levels }.prefix(total, op.identity(), R::Op::COMMUTATIVE, combine);
+    let (first, own, mut before) =
+        ((thread >> levels << levels) / UNIT, thread / UNIT, op.identity());
+    // SAFETY: there is a slot for each unit.
+    unsafe {
+        if thread % UNIT == 0 {
+            totals.base().add(own as usize).write(total);
+        }
+        arch::synchronize();
+        unroll::<S<{ UNITS - 1 }>>(|unit| {
+            let with_it = combine(before, totals.base().add(unit).read());
+            before = if (first..own).contains(&(unit as u32)) { with_it } else { before };
+        });
+    }
+    combine(before, in_unit)
+}
+
 /// Lines of up to a [`TILE`], each on a power of two of a block's threads.
 ///
 /// # Safety
@@ -94,18 +127,17 @@ pub unsafe fn short_lines<T: Element, R: Reduction<T, Out: Element>>(
     views: Running<T, R>,
     plan: ScanPlan,
     staging: &Shared<u32, Staging<T, R::Out>>,
-    scratch: &mut ScanScratch<Threads, (Acc<T, R>, bool)>,
+    totals: &Shared<Acc<T, R>, Totals>,
 ) {
     arch::mark();
-    let (bits, scan) =
-        (plan.levels + EACH.ilog2(), Scan::new(Unfinished(Merge::new(R::Op::default()))));
+    let bits = plan.levels + EACH.ilog2();
     let first = group::block() * (TILE as u32 >> bits);
     let place = |slot: u32| (first + (slot >> bits), (slot & ((1 << bits) - 1)) as usize);
-    let starts = back_end::thread_id() & ((1 << plan.levels) - 1) == 0;
-    let across =
-        |total| scan.exclusive().segmented().run(&Tile::splat((total, starts)), scratch).value();
     // SAFETY: the caller's promise.
-    unsafe { scan_tile(&views, &plan, staging, place, across) }
+    unsafe {
+        let across = |total| before_thread::<T, R>(total, plan.levels, totals);
+        scan_tile(&views, &plan, staging, group::block(), place, across);
+    }
 }
 
 /// The total of the blocks before `part`, of which there are `count` in all. One whole unit calls it.
@@ -152,8 +184,7 @@ pub unsafe fn long_lines<T: Element, R: Reduction<T, Out: Element>>(
     views: Running<T, R>,
     plan: ScanPlan,
     staging: &Shared<u32, Staging<T, R::Out>>,
-    scratch: &mut ScanScratch<Threads, Acc<T, R>>,
-    prefix: &Shared<Acc<T, R>, S<1>>,
+    totals: &Shared<Acc<T, R>, Totals>,
 ) {
     arch::mark();
     let (op, (line, part)) = (R::Op::default(), plan.parts.divide(group::block()));
@@ -161,21 +192,21 @@ pub unsafe fn long_lines<T: Element, R: Reduction<T, Out: Element>>(
     // SAFETY: the caller's promise. A barrier lies between the write of the prefix and its reads.
     unsafe {
         let across = |own| {
-            let (scan, mut total) =
-                (Scan::new(Unfinished(Merge::new(op))), Tile::splat(op.identity()));
-            let in_block =
-                scan.exclusive().run_from(&Tile::splat(own), &mut total, scratch).value();
+            let in_block = before_thread::<T, R>(own, SCAN_THREADS.ilog2(), totals);
+            let prefix = totals.base().add(UNITS);
             if back_end::thread_id() < UNIT {
+                let (of, mut total) = (|unit: usize| totals.base().add(unit).read(), op.identity());
+                unroll::<S<UNITS>>(|unit| total = op.combine(total, of(unit)));
                 let boxes = Boxes::new(views.boxes.parts().0, line, plan.boxes);
-                let before = look_back::<T, R>(boxes, total.value(), [part, plan.parts.divisor]);
+                let before = look_back::<T, R>(boxes, total, [part, plan.parts.divisor]);
                 if back_end::thread_id() == 0 {
-                    prefix.base().write(before);
+                    prefix.write(before);
                 }
             }
             arch::synchronize();
-            op.combine(prefix.base().read(), in_block)
+            op.combine(prefix.read(), in_block)
         };
-        scan_tile(&views, &plan, staging, place, across);
+        scan_tile(&views, &plan, staging, part, place, across);
     }
 }
 

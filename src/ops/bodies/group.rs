@@ -45,6 +45,29 @@ impl Group {
         let thread = back_end::thread_id() & !(self.lanes() - 1) | rank & (self.lanes() - 1);
         lanes::from_thread(value, thread, members()).used()
     }
+
+    /// The values of the lanes before this one, and those of all, each combined in the pairwise tree. More
+    /// levels than a unit has count as a unit.
+    #[inline]
+    pub fn prefix<A: Value>(
+        self,
+        mut total: A,
+        mut before: A,
+        commutative: bool,
+        combine: impl Fn(A, A) -> A,
+    ) -> [A; 2] {
+        seq_macro::seq!(LEVEL in 0..5 {
+            if self.levels == LEVEL {
+                return [before, total];
+            }
+            let other = lanes::xor(total, 1 << LEVEL, true, members()).used();
+            let (is_later, with_other) = (back_end::thread_id() & 1 << LEVEL != 0, combine(other, before));
+            before = if is_later { with_other } else { before };
+            let (left, right) = if is_later && !commutative { (other, total) } else { (total, other) };
+            total = combine(left, right);
+        });
+        [before, total]
+    }
 }
 
 #[inline]

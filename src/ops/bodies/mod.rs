@@ -31,7 +31,7 @@ pub(super) mod vector;
 pub use columns::{ColumnPlan, columns, narrow_columns, short_columns};
 pub use compact::{COMPACT_THREADS, Walk, compact};
 pub use cumulative::{
-    Running, ScanPlan, Threads, clear_boxes, long_lines, short_lines, whole_lines,
+    Running, ScanPlan, Totals, clear_boxes, long_lines, short_lines, whole_lines,
 };
 pub use group::THREADS;
 pub use held::{FEW, MANY};
@@ -50,7 +50,7 @@ pub use spread::spread;
 pub use staging::{SCAN_THREADS, Staging};
 
 use super::Reduction;
-use crate::element::Value;
+use crate::element::{Float, Number, Value};
 use crate::op::ReduceOp;
 use crate::tile::{View, ViewMut};
 
@@ -75,6 +75,14 @@ impl<T> Passes<T> for Check<true> {
 }
 
 pub const fn is_reduction<T, R: Reduction<T>>() -> bool {
+    true
+}
+
+pub const fn is_number<T: Number>() -> bool {
+    true
+}
+
+pub const fn is_float<T: Float>() -> bool {
     true
 }
 

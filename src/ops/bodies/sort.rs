@@ -38,8 +38,10 @@ crate::value! {
         pub stretches: Divisor,
         /// In the first launch, the runs of a stretch. In a merge, its blocks.
         pub parts: Divisor,
-        /// The slots of a stretch in the first launch.
-        pub slots: Divisor,
+        /// The elements of a line, in the input and in the output.
+        pub lens: [Divisor; 2],
+        /// Whether on both sides each line follows the last, and each element too.
+        pub is_dense: bool,
         /// What a stretch keeps, before and after this launch. That is also the distance between two.
         pub kept: [u32; 2],
         /// The entries of a line, before and after.
@@ -81,19 +83,18 @@ fn for_each_slot(count: u32, mut body: impl FnMut(u32)) {
     }
 }
 
-/// Writes the element of `entry` to `place` of a line's outputs.
+/// Writes the element of `entry` to the outputs of a line, at `offset`.
 ///
 /// # Safety
-/// There is such a line, with that place and that source.
+/// The line has that offset and that source.
 #[inline]
 unsafe fn finish<T: Number>(
     views: &Sorted<T>,
     plan: &SortPlan,
-    [line, place]: [u32; 2],
+    (line, offset): (u32, usize),
     entry: impl Entry,
 ) {
     let (mut value, source) = (plan.order().number::<u64, T>(entry.key()), entry.source());
-    let offset = plan.lines.offset(OUTPUT, line, place as usize);
     // SAFETY: the caller's promise.
     unsafe {
         // A key has neither a zero's sign nor a NaN's bits.
@@ -123,7 +124,8 @@ unsafe fn put<Wide: Entry, T: Number, E: Entry>(
     unsafe {
         if plan.stretches.divisor == 1 {
             return for_each_slot(count, |slot| {
-                finish(views, plan, [line, first + slot], entries.add(slot as usize).read());
+                let offset = plan.lines.offset(OUTPUT, line, (first + slot) as usize);
+                finish(views, plan, (line, offset), entries.add(slot as usize).read());
             });
         }
         let to = to.add((stretch * plan.kept[1] + first) as usize);
@@ -160,26 +162,57 @@ unsafe fn short_lines_by<E: Entry, T: Number>(
     plan: &SortPlan,
     slots: Pointer<E>,
 ) {
-    let (rows, lines) = (plan.parts.divide(SORT_THREADS as u32).0, &plan.lines);
-    let first = group::block() * rows;
-    let rows = rows.min(lines.count - first);
+    let (rows, lines, [len, kept]) =
+        (plan.parts.divide(SORT_THREADS as u32).0, &plan.lines, plan.lens);
+    let (first, own, pitch) =
+        (group::block() * rows, back_end::thread_id(), plan.parts.divisor * RUN as u32);
+    let (rows, (row, run)) = (rows.min(lines.count - first), plan.parts.divide(own));
+    let slot = |(row, place): (u32, u32)| slots.add_bytes((row * pitch + place) * E::BYTES as u32);
+    // The block's elements are numbered straight through its lines. `is_dense` says that memory is too.
+    let offset = |side: usize, by: Divisor, is_dense: bool, [thread, later]: [u32; 2]| {
+        let (row, place) = by.divide(thread + later);
+        let dense = first as usize * by.divisor as usize + thread as usize + later as usize;
+        if is_dense { dense } else { lines.offset(side, first + row, place as usize) }
+    };
     // SAFETY: the promise to `sort_short_lines`.
     unsafe {
-        let get = |slot| {
-            let (row, place) = plan.slots.divide(slot);
-            let from = views.x.parts().0.add(lines.offset(INPUT, first + row, place as usize));
-            ((row < rows) & (place < lines.len as u32)).then(|| (from.read(), place))
+        let mut loaded = [T::ZERO; RUN];
+        let mut load = |is_dense: bool| {
+            unroll::<S<RUN>>(|at| {
+                let later = (at * SORT_THREADS) as u32;
+                if own + later < rows * len.divisor {
+                    loaded[at] =
+                        views.x.parts().0.add(offset(INPUT, len, is_dense, [own, later])).read();
+                }
+            });
         };
-        fill(slots, get, |(x, place)| E::new(plan.order().wide_key(x), place));
-        let (row, run) = plan.parts.divide(back_end::thread_id());
-        let own = (row < rows).then_some((slots.add((row * plan.slots.divisor) as usize), run));
-        sort_rows::<E, S<RUN>>(own, plan.parts.divisor);
-        for_each_slot(rows * plan.slots.divisor, |slot| {
-            let (row, place) = plan.slots.divide(slot);
-            if place < plan.kept[1] {
-                finish(views, plan, [first + row, place], slots.add(slot as usize).read());
+        if plan.is_dense {
+            load(true)
+        } else {
+            load(false)
+        }
+        unroll::<S<RUN>>(|at| {
+            let (row, place) = len.divide(own + (at * SORT_THREADS) as u32);
+            if row < rows {
+                slot((row, place)).write(E::new(plan.order().wide_key(loaded[at]), place));
             }
         });
+        if row < rows {
+            for place in (len.divisor + run..pitch).step_by(plan.parts.divisor as usize) {
+                back_end::keep_rolled();
+                slot((row, place)).write(E::LAST);
+            }
+        }
+        arch::synchronize();
+        sort_rows::<E, S<RUN>>((row < rows).then_some((slot((row, 0)), run)), plan.parts.divisor);
+        let store = |is_dense: bool| {
+            for_each_slot(rows * kept.divisor, |number| {
+                let (place, to) =
+                    (kept.divide(number), offset(OUTPUT, kept, is_dense, [number, 0]));
+                finish(views, plan, (first + place.0, to), slot(place).read());
+            });
+        };
+        if plan.is_dense { store(true) } else { store(false) }
     }
 }
 

@@ -13,14 +13,17 @@ use crate::targets::instruction::Chunk;
 use core::marker::PhantomData;
 
 /// The block size of a scan.
-pub const SCAN_THREADS: usize = 256;
+pub const SCAN_THREADS: usize = 128;
 
 /// The elements of a thread.
-pub const EACH: usize = 16;
+pub const EACH: usize = 32;
+
+/// The elements of a block.
+pub const TILE: usize = SCAN_THREADS * EACH;
 
 /// The bytes of a thread's row. An odd number of vectors keeps the lanes on different banks.
 const fn pitch<E: Element>() -> u32 {
-    (16 * (E::BYTES | 1)) as u32
+    (EACH * E::BYTES + 16) as u32
 }
 
 /// The words for the rows of an `A`, or of a `B`.
@@ -46,6 +49,8 @@ pub(super) struct Stage<'a, F> {
     pub side: usize,
     /// Whether the lines are along the last axis, and whole vectors on multiples of 16 bytes.
     pub aligned: bool,
+    /// Whether, besides, every slot has an element, and each follows the last in memory.
+    pub is_whole: bool,
     /// From a slot to its line and its position there, which may be past the end.
     pub place: F,
 }
@@ -57,28 +62,60 @@ impl<F: Fn(u32) -> (u32, usize)> Stage<'_, F> {
             .add_bytes(row * pitch::<E>() + place * E::BYTES as u32)
     }
 
-    /// Calls `body` for each of this thread's `Count` accesses of `run` elements, with its number, its
-    /// place in shared memory, and that in the tensor if it has one.
+    /// The place of a slot in the tensor, and whether an element is there.
     #[inline]
-    fn each_access<E: Element, Count: Extents>(
+    fn in_tensor<E: Element>(&self, tensor: Pointer<E>, slot: u32) -> (Pointer<E>, bool) {
+        let (line, position) = (self.place)(slot);
+        let exists = (line < self.lines.count) & (position < self.lines.len);
+        (tensor.add(self.lines.offset(self.side, line, position)), exists)
+    }
+
+    /// Calls `body` for each of this thread's vectors, with its number, its place in shared memory, and
+    /// that in the tensor if it has one.
+    #[inline]
+    fn each_vector<E: Element>(
         &self,
         tensor: Pointer<E>,
-        run: usize,
+        is_whole: bool,
         mut body: impl FnMut(usize, Pointer<E>, Option<Pointer<E>>),
     ) {
-        let (own, step) = (back_end::thread_id() * run as u32, (SCAN_THREADS * run) as u32);
+        let (own, step) =
+            (back_end::thread_id() * width::<E>() as u32, SCAN_THREADS * width::<E>());
         let first = self.slot::<E>(own / EACH as u32, own % EACH as u32);
-        unroll::<Count>(|number| {
-            let (line, position) = (self.place)(own + number as u32 * step);
-            let offset = match run {
-                1 => self.lines.offset(self.side, line, position),
-                _ => (line as usize)
-                    .wrapping_mul(self.lines.strides[self.side][0])
-                    .wrapping_add(position),
+        let at = |(line, position): (u32, usize)| {
+            let start = (line as usize).wrapping_mul(self.lines.strides[self.side][0]);
+            tensor.add(start.wrapping_add(position))
+        };
+        unroll::<Vectors<E>>(|number| {
+            let place = if is_whole {
+                Some(at((self.place)(own)).add(number * step))
+            } else {
+                let (line, position) = (self.place)(own + (number * step) as u32);
+                ((line < self.lines.count) & (position < self.lines.len))
+                    .then(|| at((line, position)))
             };
-            let exists = (line < self.lines.count) & (position < self.lines.len);
-            let staged = first.add_bytes(number as u32 * step / EACH as u32 * pitch::<E>());
-            body(number, staged, exists.then_some(tensor.add(offset)));
+            body(number, first.add_bytes((number * step / EACH) as u32 * pitch::<E>()), place);
+        });
+    }
+
+    /// The same for single elements. The threads start a few slots
+    /// early, so that each warp's access starts on a sector.
+    #[inline]
+    fn each_element<E: Element>(
+        &self,
+        tensor: Pointer<E>,
+        mut body: impl FnMut(usize, Pointer<E>, Option<Pointer<E>>),
+    ) {
+        let early = (self.in_tensor(tensor, 0).0.address.addr() % 32 / E::BYTES) as u32;
+        let own = back_end::thread_id().wrapping_sub(early) % TILE as u32;
+        // A thread that starts before the first slot takes one of the last instead.
+        let second = (own + SCAN_THREADS as u32) % TILE as u32;
+        unroll::<S<EACH>>(|number| {
+            let (from, steps) = if number == 0 { (own, 0) } else { (second, number as u32 - 1) };
+            let (place, exists) = self.in_tensor(tensor, from + steps * SCAN_THREADS as u32);
+            let staged = self.slot::<E>(from / EACH as u32, from % EACH as u32);
+            let rows = steps * (SCAN_THREADS / EACH) as u32;
+            body(number, staged.add_bytes(rows * pitch::<E>()), exists.then_some(place));
         });
     }
 
@@ -89,18 +126,21 @@ impl<F: Fn(u32) -> (u32, usize)> Stage<'_, F> {
         let (mut vectors, mut own) = ([Chunk::default(); EACH / 2], [E::ZEROED; EACH]);
         // SAFETY: the caller's promise. All loads come before the first use of one.
         unsafe {
-            if self.aligned {
-                self.each_access::<E, Vectors<E>>(x, width::<E>(), |at, _, from| {
+            let mut load_vectors = |is_whole: bool| {
+                self.each_vector(x, is_whole, |at, _, from| {
                     vectors[at] = from.map_or(Chunk::default(), |from| vector::read(from, true));
                 });
-                self.each_access::<E, Vectors<E>>(x, width::<E>(), |at, to, _| {
-                    vector::write(to, true, vectors[at])
-                });
+                self.each_vector(x, is_whole, |at, to, _| vector::write(to, true, vectors[at]));
+            };
+            if self.is_whole {
+                load_vectors(true);
+            } else if self.aligned {
+                load_vectors(false);
             } else {
-                self.each_access::<E, S<EACH>>(x, 1, |at, _, from| {
+                self.each_element(x, |at, _, from| {
                     own[at] = from.map_or(E::ZEROED, |from| from.read())
                 });
-                self.each_access::<E, S<EACH>>(x, 1, |at, to, _| to.write(own[at]));
+                self.each_element(x, |at, to, _| to.write(own[at]));
             }
             arch::synchronize();
             let row = self.slot::<E>(back_end::thread_id(), 0);
@@ -122,18 +162,17 @@ impl<F: Fn(u32) -> (u32, usize)> Stage<'_, F> {
                 vector::write(row.add(first), true, vector::gather(|place| own[first + place]));
             });
             arch::synchronize();
-            if self.aligned {
-                self.each_access::<E, Vectors<E>>(y, width::<E>(), |_, from, to| {
-                    if let Some(to) = to {
-                        vector::write(to, true, vector::read(from, true));
-                    }
+            let store_vectors = |is_whole: bool| {
+                self.each_vector(y, is_whole, |_, from, to| {
+                    to.inspect(|&to| vector::write(to, true, vector::read(from, true)));
                 });
+            };
+            if self.is_whole {
+                store_vectors(true);
+            } else if self.aligned {
+                store_vectors(false);
             } else {
-                self.each_access::<E, S<EACH>>(y, 1, |_, from, to| {
-                    if let Some(to) = to {
-                        to.write(from.read());
-                    }
-                });
+                self.each_element(y, |_, from, to| _ = to.inspect(|to| to.write(from.read())));
             }
         }
     }

@@ -57,11 +57,12 @@ fn check_running<T: Element, R: Reduction<T, Out: Element>>(
 /// Both sides of each boundary between the kernels, and some tensors with any strides.
 fn cases() -> Vec<(Placed, usize)> {
     let rows = [1, 16, 17, 32, 100, 4096, 4097, 8208].map(|len| (Placed::dense(&[3, len]), 1));
+    let rows = rows.into_iter().chain([(Placed::dense(&[70, 64]), 1)]);
     let columns = [&[19, 1024][..], &[40, 3], &[4100, 2], &[0, 5], &[5, 0]]
         .map(|shape| (Placed::dense(shape), 0));
     let random = &mut random(3);
     let scattered = (0..8).map(|case| (Placed::scattered(&[3, 2, 21, 5], random), case % 4));
-    rows.into_iter().chain(columns).chain(scattered).collect()
+    rows.chain(columns).chain(scattered).collect()
 }
 
 #[test]
