@@ -37,6 +37,13 @@ pub trait Reduction<T>: 'static {
     /// The output for the operator's result over `count` elements.
     fn output(result: <Self::Op as ReduceOp<Self::Compute>>::Out, count: usize) -> Self::Out;
 
+    /// The outputs for `count` elements and for one more. Hardware narrows two at a time.
+    #[doc(hidden)]
+    #[inline]
+    fn __output_pair((first, second): Results<T, Self>, count: usize) -> [Self::Out; 2] {
+        [Self::output(first, count), Self::output(second, count + 1)]
+    }
+
     /// Whether no order of combining changes a bit. A lane then needs only one accumulator.
     #[doc(hidden)]
     const __ANY_ORDER: bool = false;
@@ -85,6 +92,9 @@ pub trait Reduction<T>: 'static {
     }
 }
 
+type Results<T, R> = (Finished<T, R>, Finished<T, R>);
+type Finished<T, R> = <<R as Reduction<T>>::Op as ReduceOp<<R as Reduction<T>>::Compute>>::Out;
+
 /// The mean. It is NaN for no elements.
 pub struct Mean;
 
@@ -95,7 +105,7 @@ pub struct Variance;
 pub struct In<C, O>(PhantomData<(C, O)>);
 
 macro_rules! reductions {
-    ($([$($generics:tt)*] $name:ty, of $input:ty: $op:ty, in $compute:ty => $out:ty = $output:expr $(, in any order if $exact:expr)?;)*) => {$(
+    ($([$($generics:tt)*] $name:ty, of $input:ty: $op:ty, in $compute:ty => $out:ty = $output:expr $(, in any order if $exact:expr)? $(, in pairs by $pair:expr)?;)*) => {$(
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> Reduction<$input> for $name {
             type Compute = $compute;
@@ -108,6 +118,11 @@ macro_rules! reductions {
                 let output: fn(<$op as ReduceOp<$compute>>::Out, usize) -> $out = $output;
                 output(result, count)
             }
+
+            $(#[inline]
+            fn __output_pair((first, second): Results<$input, Self>, _count: usize) -> [$out; 2] {
+                $pair([first, second])
+            })?
         }
     )*};
 }
@@ -237,7 +252,7 @@ macro_rules! widened {
         widened!(@ $input, $compute, $out: Sum, Product, AbsSum, SumSquares);
     )*};
     (@ $input:ty, $compute:ty, $out:ty: $($op:ty),*) => {
-        reductions! { $([] $op, of $input: $op, in $compute => $out = |result, _| result.cast(), in any order if <$compute>::INTEGER.is_some();)* }
+        reductions! { $([] $op, of $input: $op, in $compute => $out = |result, _| result.cast(), in any order if <$compute>::INTEGER.is_some(), in pairs by Element::cast_pair;)* }
     };
 }
 

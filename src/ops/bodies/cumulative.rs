@@ -79,10 +79,15 @@ unsafe fn scan_tile<T: Element, R: Reduction<T, Out: Element>>(
     };
     // SAFETY: the caller's promise.
     let own = unsafe { stage(INPUT).load(views.x.parts().0) };
-    let mut total = op.lift(R::Compute::at(own[0], first));
-    unroll::<S<{ EACH - 1 }>>(|at| _ = step::<T, R>(&mut total, own[at + 1], first + at + 1));
-    let (mut acc, mut outputs) = (across(total), [R::Out::default(); EACH]);
-    unroll::<S<EACH>>(|at| outputs[at] = step::<T, R>(&mut acc, own[at], first + at));
+    let lifted = |at: usize| op.lift(R::Compute::at(own(at), first + at));
+    let mut total = lifted(0);
+    unroll::<S<{ EACH - 1 }>>(|at| total = op.combine(total, lifted(at + 1)));
+    let mut acc = across(total);
+    let outputs = |at: usize| {
+        let low = op.combine(acc, lifted(at));
+        acc = op.combine(low, lifted(at + 1));
+        R::__output_pair((op.finish(low), op.finish(acc)), first + at + 1)
+    };
     // SAFETY: the caller's promise.
     unsafe { stage(OUTPUT).store(views.y.parts().0, outputs) };
 }

@@ -4,8 +4,8 @@
 //! through shared memory, where each thread has a row.
 
 use super::lines::Lines;
-use super::vector::{self, width};
-use crate::arch::memory::{Pointer, unpack};
+use super::vector::{self, Places, width};
+use crate::arch::memory::{Pointer, pack, unpack};
 use crate::arch::{self, back_end};
 use crate::element::Element;
 use crate::meta::{Extents, S, unroll};
@@ -119,10 +119,12 @@ impl<F: Fn(u32) -> (u32, usize)> Stage<'_, F> {
         });
     }
 
+    /// Gives this thread's elements by their number.
+    ///
     /// # Safety
     /// The lines are those of `x`, no thread is still using the memory, and the whole block calls this.
     #[inline]
-    pub unsafe fn load<E: Element>(&self, x: Pointer<E>) -> [E; EACH] {
+    pub unsafe fn load<E: Element>(&self, x: Pointer<E>) -> impl Fn(usize) -> E + use<E, F> {
         let (mut vectors, mut own) = ([Chunk::default(); EACH / 2], [E::ZEROED; EACH]);
         // SAFETY: the caller's promise. All loads come before the first use of one.
         unsafe {
@@ -146,20 +148,26 @@ impl<F: Fn(u32) -> (u32, usize)> Stage<'_, F> {
             let row = self.slot::<E>(back_end::thread_id(), 0);
             unroll::<Vectors<E>>(|at| vectors[at] = vector::read(row.add(at * width::<E>()), true));
         }
-        unroll::<S<EACH>>(|at| own[at] = unpack(vectors[at / width::<E>()], at % width::<E>()));
-        own
+        move |at| unpack(vectors[at / width::<E>()], at % width::<E>())
     }
 
+    /// Takes this thread's elements from `pair`, which gives that of a number and the next, in order.
+    ///
     /// # Safety
     /// As for [`load`](Self::load), and `y` is writable.
     #[inline]
-    pub unsafe fn store<E: Element>(&self, y: Pointer<E>, own: [E; EACH]) {
+    pub unsafe fn store<E: Element>(&self, y: Pointer<E>, mut pair: impl FnMut(usize) -> [E; 2]) {
         let row = self.slot::<E>(back_end::thread_id(), 0);
         // SAFETY: the caller's promise.
         unsafe {
             unroll::<Vectors<E>>(|at| {
-                let first = at * width::<E>();
-                vector::write(row.add(first), true, vector::gather(|place| own[first + place]));
+                let (first, mut vector) = (at * width::<E>(), Chunk::default());
+                unroll::<Places<E, 2>>(|at| {
+                    let [low, high] = pair(first + 2 * at);
+                    pack(&mut vector, 2 * at, low);
+                    pack(&mut vector, 2 * at + 1, high);
+                });
+                vector::write(row.add(first), true, vector);
             });
             arch::synchronize();
             let store_vectors = |is_whole: bool| {
