@@ -18,7 +18,7 @@ fn reference(op: Op, x: &[f64], init: Option<f64>) -> Vec<f64> {
     let place = |of: f64| all().position(|x| x == of).map_or(f64::NAN, |place| place as f64);
     let scaled = |shift: f64, by: f64| all().map(|x| (x - shift) / by).collect();
     let running = |from: f64, next: fn(f64, f64) -> f64| {
-        all().scan(from, |so_far, x| {
+        all().scan(from, move |so_far, x| {
             *so_far = next(*so_far, x);
             Some(*so_far)
         })
