@@ -53,7 +53,7 @@ impl Entrant<'_> {
         buffers[0].write(0, &bytes(x));
         let mut launch = Launch::new([1; 3], [THREADS, 1, 1]).shared_bytes(self.shared_bytes);
         // Triton has further pointers, which it does not use.
-        for place in 0..kernel.argument_sizes().count() {
+        for place in 0..kernel.argument_sizes().len() {
             launch = launch.argument(&buffers.get(place).map_or(0, Buffer::address).to_le_bytes());
         }
         for buffer in &buffers {

@@ -34,6 +34,7 @@
 //! these functions together.
 
 mod compact;
+mod digits;
 pub(crate) mod entry;
 mod key;
 mod merge;

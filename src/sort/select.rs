@@ -1,5 +1,7 @@
-//! Radix selection: the k-th key is found a bit at a time, from the top, by counting those below a guess.
+//! Radix selection. In a short row the k-th key is found a bit at a time, from the top, by counting those
+//! below a guess. A long one takes whole [`digits`].
 
+use super::digits;
 use super::key::{Key, Order, with_key};
 use crate::arch::{self, back_end};
 use crate::distribution::{Axis, Distribution, PerRow, Reduced};
@@ -8,7 +10,7 @@ use crate::op::Sum;
 use crate::reduce::{Reduce2dProblem, Scratch, block_reduce};
 use crate::scan::{Scan, ScanScratch};
 use crate::tile::Tile;
-use crate::tile::turns::Turns;
+use crate::tile::turns::{Room, Turns};
 
 type Counts<D, A> = Scratch<Reduce2dProblem<u32, u32, D, A>>;
 
@@ -18,19 +20,24 @@ type Counts<D, A> = Scratch<Reduce2dProblem<u32, u32, D, A>>;
 pub struct SelectScratch<D: Distribution, A: Axis = PerRow> {
     counts: Counts<D, A>,
     ties: ScanScratch<D, u32, A>,
+    bins: Turns,
 }
 
 impl<D: Distribution, A: Axis> SelectScratch<D, A> {
+    const BINS: Room = Room::new(digits::bytes::<D, A>());
+
     /// The shared memory that it takes.
-    pub const BYTES: usize = Counts::<D, A>::BYTES + ScanScratch::<D, u32, A>::BYTES;
+    pub const BYTES: usize =
+        Counts::<D, A>::BYTES + ScanScratch::<D, u32, A>::BYTES + Self::BINS.bytes();
 
     /// # Safety
     /// `turns` has `BYTES`.
     #[inline]
     pub(crate) unsafe fn new(turns: Turns) -> Self {
         let rest = turns.after(Counts::<D, A>::BYTES);
+        let bins = rest.after(ScanScratch::<D, u32, A>::BYTES);
         // SAFETY: each has its own part of them.
-        unsafe { SelectScratch { counts: Scratch::new(turns), ties: ScanScratch::new(rest) } }
+        unsafe { SelectScratch { counts: Scratch::new(turns), ties: ScanScratch::new(rest), bins } }
     }
 
     /// How many elements of each row are `true`.
@@ -48,6 +55,15 @@ fn threshold<K: Key, D: Distribution, A: Axis>(
     k: usize,
     scratch: &mut SelectScratch<D, A>,
 ) -> Tile<(K, u32), Reduced<D, A>> {
+    if const { digits::bytes::<D, A>() > 0 } {
+        let (room, k) = (SelectScratch::<D, A>::BINS, k.min(u32::MAX as usize) as u32);
+        // SAFETY: the room has those bytes.
+        let found = unsafe {
+            digits::threshold::<K, D, A>(keys, [bits as u32, k], scratch.bins.claim(room))
+        };
+        scratch.bins.release(room);
+        return found;
+    }
     // No guess is above the highest key, so masked elements need no test of their own.
     let (keys, mut found) = (keys.fill_masked(K::ONES), Tile::splat((K::ZERO, 0)));
     for bit in (0..bits as u32).rev() {
@@ -93,7 +109,7 @@ fn first_k_by<K: Key, T: Number, D: Distribution, A: Axis>(
 /// The element of each row that [`sort`](super::sort) would put in place `k`, counted from one. It is
 /// masked if the row has no such place. A zero comes back as +0.
 ///
-/// `k` is the same in all threads of a row. It takes a count for each bit of `T`, whatever `k` is.
+/// `k` is the same in all threads of the block, and makes no difference to the cost.
 #[inline]
 #[cfg_attr(not(tilefold_device), track_caller)]
 pub fn kth<T: Number, D: Distribution, A: Axis>(

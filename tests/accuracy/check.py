@@ -73,7 +73,7 @@ def measure(runner: Path, name: str, element: str, axis: int, options: argparse.
                 )
                 passed = False
     for kind, (own_worst, peer_worst) in worst.items():
-        if own_worst > 2 * peer_worst + CLOSE:
+        if own_worst > op.times_the_peer * peer_worst + CLOSE:
             print(f"WORSE THAN PYTORCH: {name} {element}, {kind}")
             passed = False
     cells = "".join(f"{f'{worst[kind][0]:.2g} / {worst[kind][1]:.2g}':>16}" for kind in kinds)

@@ -49,6 +49,11 @@ def log_sum_exp(x: Array) -> tuple[Array, Array]:
     return result, 1 + np.abs(result)
 
 
+def log_cumsum_exp(x: Array) -> tuple[Array, Array]:
+    result = np.logaddexp.accumulate(x, 1)
+    return result, 1 + np.abs(result)
+
+
 def cross_entropy(x: Array) -> tuple[Array, Array]:
     logarithm, size = log_softmax(x)
     # Beside an infinite logit, a finite one has no chance.
@@ -69,6 +74,11 @@ def last_labels(x: torch.Tensor) -> torch.Tensor:
     return torch.full((len(x),), x.shape[1] - 1)
 
 
+def in_f32(scan: Callable[..., Array]) -> Callable[[torch.Tensor, int], torch.Tensor]:
+    """NumPy's scan, as the peer: PyTorch's CPU code scans in `f64`, though its GPU code does not."""
+    return lambda x, axis: torch.from_numpy(scan(x.numpy(), axis))
+
+
 @dataclass(frozen=True)
 class Operation:
     truth: Truth
@@ -82,6 +92,8 @@ class Operation:
     must_fit: Callable[[Array], Array] = lambda x: np.zeros((len(x), 1))
     # Past that range it must still be right where PyTorch is, unless the order decides that by luck.
     is_luck_past_range: bool = False
+    # How many times the peer's worst error ours may be.
+    times_the_peer: float = 2
     # What underflow may add for a row of some length, in the compute type's least positive number.
     underflow: Callable[[int], float] = lambda length: 1
 
@@ -116,6 +128,27 @@ OPERATIONS = {
         mean, lambda x, axis: torch.var_mean(x, axis)[1], underflow=lambda _: 8
     ),
     "log_sum_exp": Operation(log_sum_exp, torch.logsumexp),
+    "cumsum": Operation(
+        lambda x: (x.cumsum(1), np.abs(x).cumsum(1)),
+        in_f32(np.cumsum),
+        must_fit=sizes,
+        is_luck_past_range=True,
+    ),
+    "cumprod": Operation(
+        lambda x: relative(x.cumprod(1)),
+        in_f32(np.cumprod),
+        # Two factors near one lose the product of their distances from it, which a tree meets more often.
+        times_the_peer=4,
+        roundings=float,
+        is_luck_past_range=True,
+        must_fit=lambda x: np.exp(total(np.abs(np.log(np.abs(x))))),
+    ),
+    "cummin": Operation(
+        lambda x: relative(np.minimum.accumulate(x, 1)),
+        lambda x, axis: x.cummin(axis).values,
+        roundings=lambda _: 0,
+    ),
+    "log_cumsum_exp": Operation(log_cumsum_exp, torch.logcumsumexp),
     "softmax": Operation(softmax, torch.softmax, ("f32", "f16"), underflow=lambda _: 2**23),
     "log_softmax": Operation(log_softmax, torch.log_softmax),
     "rms_norm": Operation(

@@ -6,7 +6,7 @@
 use anyhow::{Result, bail};
 use clap::Parser;
 use std::io::{Read, Write};
-use tilefold::ops::{Normalize, Reduce, Reduction};
+use tilefold::ops::{Cumulative, Normalize, Reduce, Reduction};
 use tilefold::prelude::*;
 use tilefold::{Device, Tensor};
 
@@ -25,6 +25,10 @@ tilefold::operations! {
         pub const LOG_SOFTMAX_F32: LogSoftmax<f32>;
         pub const RMS_NORM_F32: RmsNorm<f32>;
         pub const LAYER_NORM_F32: LayerNorm<f32>;
+        pub const CUMSUM_F32: Cumulative<f32, Sum>;
+        pub const CUMPROD_F32: Cumulative<f32, Product>;
+        pub const CUMMIN_F32: Cumulative<f32, Min>;
+        pub const LOG_CUMSUM_EXP_F32: Cumulative<f32, LogSumExp>;
         pub const SUM_F16: Reduce<f16, Sum>;
         pub const SOFTMAX_F16: Softmax<f16>;
         pub const VARIANCE_BF16: Reduce<bf16, Variance>;
@@ -70,6 +74,10 @@ impl Matrix {
         Ok(y.to_vec()?)
     }
 
+    fn running<R: Reduction<f32, Out = f32>>(&self, op: &Cumulative<f32, R>) -> Result<Vec<f32>> {
+        self.with(|x| Ok(op.along(x, self.axis).to_buffer()?.to_vec()?))
+    }
+
     /// Of each row's last element, at a temperature of one.
     fn cross_entropy(&self) -> Result<Vec<f32>> {
         let (device, [rows, cols]) = (&self.device, self.shape);
@@ -91,7 +99,7 @@ fn main() -> Result<()> {
     let mut bytes = Vec::new();
     std::io::stdin().read_to_end(&mut bytes)?;
     let values: Vec<f64> = bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect();
-    let (device, shape) = (Device::sim(Target::Sm90), [values.len() / cols, cols]);
+    let (device, shape) = (Device::sim(Target::Sm90).strict(), [values.len() / cols, cols]);
     let x = Matrix { device, values, shape, axis };
     let results = match (&operation[..], &element[..]) {
         ("sum", "f32") => widened(x.reduced(&ops::SUM_F32)?),
@@ -109,6 +117,10 @@ fn main() -> Result<()> {
         ("rms_norm", "f32") => widened(x.normalized(&ops::RMS_NORM_F32)?),
         ("layer_norm", "f32") => widened(x.normalized(&ops::LAYER_NORM_F32)?),
         ("cross_entropy", "f32") => widened(x.cross_entropy()?),
+        ("cumsum", "f32") => widened(x.running(&ops::CUMSUM_F32)?),
+        ("cumprod", "f32") => widened(x.running(&ops::CUMPROD_F32)?),
+        ("cummin", "f32") => widened(x.running(&ops::CUMMIN_F32)?),
+        ("log_cumsum_exp", "f32") => widened(x.running(&ops::LOG_CUMSUM_EXP_F32)?),
         ("sum", "f16") => widened(x.reduced(&ops::SUM_F16)?),
         ("softmax", "f16") => widened(x.normalized(&ops::SOFTMAX_F16)?),
         ("variance", "bf16") => widened(x.reduced(&ops::VARIANCE_BF16)?),

@@ -20,6 +20,7 @@ pub mod gpu {
     pub type Odd = Reduce2dFactors<S<1, 1>, S<2, 1>, S<1, 33>, S<1, 3>>;
     pub type Deep = Reduce2dFactors<S<1, 1>, S<1, 1>, S<1, 5>, S<1, 19>>;
     pub type Many = Reduce2dFactors<S<7, 1>, S<1, 1>, S<1, 4>, S<1, 5>>;
+    pub type Long = Reduce2dFactors<S<3, 1>, S<1, 2>, S<1, 35>, S<1, 4>>;
     pub type Tall = Reduce2dFactors<S<2, 1>, S<3, 1>, S<4, 8>, S<1, 1>>;
     tilefold::distribution! {
         pub Copied = Encoding::new(&[1], &[5, 2]).replicas(&[3]).lanes(&[Replica(0), Col(0)]).registers(&[Col(1)]);
@@ -28,7 +29,7 @@ pub mod gpu {
     /// Each output counts from one along the line, and is left alone where it is masked.
     #[kernel(threads = D::THREADS, instances(
         <f32, Wide, PerRow>, <u32, Odd, PerRow>, <bf16, Tall, PerColumn>, <i64, Wide, PerRow>, <f64, Copied, PerRow>, <i8, Copied, PerRow>,
-        <u32, Deep, PerRow>, <i8, Many, PerRow>,
+        <u32, Deep, PerRow>, <i8, Many, PerRow>, <f32, Long, PerRow>,
     ))]
     #[allow(clippy::too_many_arguments)]
     pub fn sorts<T: Number, D: Distribution, A: Axis>(
@@ -127,6 +128,7 @@ where
 #[test]
 fn floats_with_nans_zeros_and_masks() {
     check::<f32, gpu::Wide, PerRow>();
+    check::<f32, gpu::Long, PerRow>();
     check::<bf16, gpu::Tall, PerColumn>();
     check::<f64, gpu::Copied, PerRow>();
 }

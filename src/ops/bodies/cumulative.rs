@@ -1,7 +1,8 @@
 //! Running totals along one axis, which read their input once.
 //!
-//! A thread folds [`EACH`] neighbours, a block scans its threads' totals, and the thread folds its
-//! elements again from there. The blocks of a long line first [`look_back`].
+//! A thread scans [`EACH`] neighbours, a block scans its threads' totals, and the thread adds what comes
+//! before it to each of its own, which rounds only once at that scale. The blocks of a long line first
+//! [`look_back`].
 
 use super::Acc;
 use super::group::{self, Divisor, Group, UNIT};
@@ -14,6 +15,7 @@ use crate::meta::{S, unroll};
 use crate::op::ReduceOp;
 use crate::ops::Reduction;
 use crate::tile::{Shared, View, ViewMut};
+use core::mem::MaybeUninit;
 
 const UNITS: usize = SCAN_THREADS / UNIT as usize;
 
@@ -80,14 +82,15 @@ unsafe fn scan_tile<T: Element, R: Reduction<T, Out: Element>>(
     // SAFETY: the caller's promise.
     let own = unsafe { stage(INPUT).load(views.x.parts().0) };
     let lifted = |at: usize| op.lift(R::Compute::at(own(at), first + at));
-    let mut total = lifted(0);
-    unroll::<S<{ EACH - 1 }>>(|at| total = op.combine(total, lifted(at + 1)));
-    let mut acc = across(total);
-    let outputs = |at: usize| {
-        let low = op.combine(acc, lifted(at));
-        acc = op.combine(low, lifted(at + 1));
-        R::__output_pair((op.finish(low), op.finish(acc)), first + at + 1)
-    };
+    let (mut acc, mut running) = (lifted(0), [const { MaybeUninit::uninit() }; EACH]);
+    unroll::<S<EACH>>(|at| {
+        acc = if at == 0 { acc } else { op.combine(acc, lifted(at)) };
+        running[at].write(acc);
+    });
+    let before = across(acc);
+    // SAFETY: each has just been written.
+    let result = |at: usize| op.finish(op.combine(before, unsafe { running[at].assume_init() }));
+    let outputs = |at: usize| R::__output_pair((result(at), result(at + 1)), first + at + 1);
     // SAFETY: the caller's promise.
     unsafe { stage(OUTPUT).store(views.y.parts().0, outputs) };
 }
