@@ -2,10 +2,9 @@
 
 #[tilefold::kernels(targets(sm_90, gfx942, gfx1100))]
 mod gpu {
-    use tilefold::prelude::*;
+    use tilefold::{distribution::Blocked, prelude::*};
 
-    //                         block warps  block tile  warp tile  thread tile
-    type Shape = Reduce2dShape<S<1, 8>, S<1, 2048>, S<1, 256>, S<1, 8>>;
+    type Shape = Blocked<S<1, 2048>, 256, 8>; // on 256 threads, 8 neighbours each
     type Problem = Reduce2dProblem<f16, f32, Shape>;
 
     /// One block for each row, which it reads 2048 columns at a time.

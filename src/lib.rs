@@ -166,6 +166,8 @@ mod manual {
     mod tutorial {}
     #[doc = include_str!("../docs/distributions.md")]
     mod distributions {}
+    #[doc = include_str!("../docs/maths.md")]
+    mod maths {}
     #[doc = include_str!("../docs/clusters.md")]
     mod clusters {}
     #[doc = include_str!("../docs/primitives.md")]

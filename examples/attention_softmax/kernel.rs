@@ -1,8 +1,8 @@
-use tilefold::distribution::{Mfma32x32, Mma16x8};
+use tilefold::distribution::{Blocked, Mfma32x32, Mma16x8};
 use tilefold::prelude::*;
 
 /// The same 64 x 64 scores on 128 threads: as they are read, and as each vendor's matrix cores hold them.
-type Coalesced = Reduce2dShape<S<4, 1>, S<64, 64>, S<2, 64>, S<1, 4>>;
+type Coalesced = Blocked<S<64, 64>, 128>;
 type Rows<D> = Reduce2dProblem<f32, f32, D>;
 type Staging = Shared<f32, S<64, 68>>;
 
@@ -48,8 +48,8 @@ fn online<D: Distribution>(
         let new = block_reduce_from(&x, &max, Max, scratch);
         // While a row has seen only `-inf`, there is nothing to subtract.
         let shift = new.map(|max| if max == f32::NEG_INFINITY { 0.0 } else { max });
-        sum.rescale(&max.zip(&shift, |old, shift| exp(old - shift)), |sum, factor| sum * factor);
-        BlockReduce2d::fold(&mut sum, &x.zip(&shift.broadcast(), |x, shift| exp(x - shift)), Sum);
+        sum.rescale(&(max - &shift).map(exp), |sum, factor| sum * factor);
+        BlockReduce2d::fold(&mut sum, &(x - shift).map(exp), Sum);
         max = new;
     }
 

@@ -1,10 +1,10 @@
-use tilefold::prelude::*;
+use tilefold::{distribution::Blocked, prelude::*};
 
 pub const EXPERTS: usize = 256;
 pub const CHOSEN: usize = 8;
 
 /// A warp for each token, and four tokens a block.
-pub type Shape = Reduce2dShape<S<4, 1>, S<4, EXPERTS>, S<1, 128>, S<1, 4>>;
+pub type Shape = Blocked<S<4, EXPERTS>, 128>;
 
 /// Sends each token to its eight best experts, the best first and ties to the lowest index. Their
 /// weights are the softmax over all experts, renormalised over the eight. An expert at `-inf` is never
@@ -33,8 +33,7 @@ pub fn moe_router(
         (power, rank)
     });
     let chosen = ranked.mask(|(_, rank), _| rank < CHOSEN);
-    let share =
-        block_reduce(&chosen.map(|(power, _)| power), Sum, &mut values).map(|sum| 1.0 / sum);
+    let share = 1.0 / block_reduce(&chosen.map(|(power, _)| power), Sum, &mut values);
     let chosen = chosen.zip(&share.broadcast(), |(power, rank), share| (power * share, rank));
 
     experts.scatter(&chosen, |(_, rank), [token, expert]| ([top + token, rank], expert as u32));

@@ -1,6 +1,6 @@
-use tilefold::prelude::*;
+use tilefold::{distribution::Blocked, prelude::*};
 
-type Shape = Reduce2dShape<S<1, 32>, S<1, 8192>, S<1, 128>, S<1, 4>>;
+type Shape = Blocked<S<1, 8192>, 1024>;
 type Problem = ArgProblem<f32, f32, u32, Shape>;
 
 /// The best token and the log-sum-exp, in one pass.
@@ -44,7 +44,7 @@ pub fn sampling(
     let mut partial = BlockReduce2d::<Problem>::empty(NoInit, Greedy);
     for left in (0..logits.cols().div_ceil(Shape::COLS)).map(|tile| tile * Shape::COLS) {
         let x = logits.load::<Shape>([row, left]).mask(|_, [_, col]| allowed(left + col));
-        let x = x.map(|x| x * heat).indexed(|[_, col]| (left + col) as u32);
+        let x = (x * heat).indexed(|[_, col]| (left + col) as u32);
         BlockReduce2d::fold(&mut partial, &x, Greedy);
     }
     let (best, total) = partial.finish(Greedy, &mut scratch).value();

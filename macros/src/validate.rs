@@ -142,7 +142,7 @@ impl Visit<'_> for Search<'_> {
         let needs_std = ["print", "println", "eprint", "eprintln", "dbg", "format", "vec"];
         if let Some(name) = needs_std.iter().find(|name| call.path.is_ident(name)) {
             let message = format!(
-                "`{name}!` needs `std`, which a GPU lacks; for the simulator alone, put `#[cfg(test)]` on the statement"
+                "`{name}!` needs `std`, which a GPU lacks; print with `tilefold::sim_println!`, or put `#[cfg(test)]` on the statement"
             );
             self.0.push(Error::new_spanned(&call.path, message));
         }

@@ -9,9 +9,10 @@
 //!
 //! Write a column as three binary digits. The first picks a register, the second a lane and the
 //! third a register again. The row picks a warp. An [`Encoding`] says just that, and a
-//! [`Distribution`] is a type that carries one. [`Reduce2dShape`] spells the usual ones by their
-//! sizes.
+//! [`Distribution`] is a type that carries one. [`Blocked`] chooses one for a tile and a number of
+//! threads, and [`Reduce2dShape`] spells the usual ones by their sizes.
 
+mod blocked;
 pub(crate) mod encoding;
 mod fragments;
 pub(crate) mod radix;
@@ -21,6 +22,7 @@ mod shape;
 mod table;
 mod threads;
 
+pub use blocked::Blocked;
 pub use encoding::{Encoding, Factor};
 pub(crate) use encoding::{Maps, Role};
 pub use fragments::{Mfma32x32, Mma16x8};

@@ -42,7 +42,7 @@ pub struct Reduce2dFactors<Repeat, Warps, Lanes, Vector>(
     PhantomData<(Repeat, Warps, Lanes, Vector)>,
 );
 
-const fn factored(rows: [usize; 4], cols: [usize; 4]) -> Encoding {
+pub(super) const fn factored(rows: [usize; 4], cols: [usize; 4]) -> Encoding {
     Encoding::new(&rows, &cols).warps(&[Row(1), Col(1)]).lanes(&[Row(2), Col(2)]).registers(&[
         Row(0),
         Row(3),

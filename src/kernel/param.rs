@@ -6,7 +6,7 @@ use crate::arch::{self, back_end};
 use crate::distribution::{Axis, Distribution};
 use crate::element::{Value, from_words};
 use crate::meta::product;
-use crate::reduce::{ClusterScratch, ReduceProblem, Scratch};
+use crate::reduce::{ClusterScratch, ReduceProblem, Scratch, UpTo};
 use crate::scan::ScanScratch;
 use crate::sort::{SelectScratch, SortScratch};
 use crate::targets::instruction::Space;
@@ -198,6 +198,7 @@ macro_rules! scratches {
 
 scratches! {
     [P: ReduceProblem, A: Value] Scratch<P, A>, for P;
+    [P: ReduceProblem, Largest: Value] Scratch<P, UpTo<Largest>>, for P;
     [D: Distribution, Acc: Value, A: Axis] ScanScratch<D, Acc, A>, for D;
     [D: Distribution, Largest: Value, A: Axis] SortScratch<D, Largest, A>, for D;
     [D: Distribution, A: Axis] SelectScratch<D, A>, for D;

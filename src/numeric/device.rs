@@ -19,6 +19,9 @@ shim! {
     fn exp2_f32(x: f32) -> f32;
     fn log2_f32(x: f32) -> f32;
     fn rsqrt_f32(x: f32) -> f32;
+    fn reciprocal_f32(x: f32) -> f32;
+    fn dot4_i8(a: u32, b: u32, sum: i32) -> i32;
+    fn dot4_u8(a: u32, b: u32, sum: u32) -> u32;
 }
 
 macro_rules! per_width {

@@ -8,7 +8,7 @@ use core::f64::consts::{LN_2, LOG2_E, SQRT_2};
 use seq_macro::seq;
 
 /// What `LN_2` lacks of ln 2.
-const LN_2_TAIL: f64 = 2.319_046_813_846_299_6e-17;
+pub(crate) const LN_2_TAIL: f64 = 2.319_046_813_846_299_6e-17;
 
 const fn inverse_factorial(n: u32) -> f64 {
     if n == 0 { 1.0 } else { inverse_factorial(n - 1) / n as f64 }

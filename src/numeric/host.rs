@@ -1,5 +1,5 @@
-//! The host's models of the shim's maths. The exact operations give a GPU's bits; `exp2`, `log2`
-//! and `rsqrt` stay inside the error bounds of a GPU's.
+//! The host's models of the shim's maths. The exact operations give a GPU's bits; `exp2`, `log2`,
+//! `rsqrt` and the reciprocal stay inside the error bounds of a GPU's.
 
 use half::{bf16, f16};
 
@@ -62,6 +62,23 @@ pub(crate) fn log2_f32(x: f32) -> f32 {
 #[inline]
 pub(crate) fn rsqrt_f32(x: f32) -> f32 {
     (1.0 / f64::from(flush(x)).sqrt()) as f32
+}
+
+#[inline]
+pub(crate) fn reciprocal_f32(x: f32) -> f32 {
+    flush(1.0 / flush(x))
+}
+
+#[inline]
+pub(crate) fn dot4_i8(a: u32, b: u32, sum: i32) -> i32 {
+    let byte = |word: u32, n: u32| i32::from((word >> (8 * n)) as i8);
+    (0..4).fold(sum, |sum, n| sum.wrapping_add(byte(a, n) * byte(b, n)))
+}
+
+#[inline]
+pub(crate) fn dot4_u8(a: u32, b: u32, sum: u32) -> u32 {
+    let byte = |word: u32, n: u32| word >> (8 * n) & 0xff;
+    (0..4).fold(sum, |sum, n| sum.wrapping_add(byte(a, n) * byte(b, n)))
 }
 
 macro_rules! extreme {

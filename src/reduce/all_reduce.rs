@@ -73,7 +73,7 @@ where
     if first.is_some() {
         values.for_each(|value| BlockReduce2d::<P>::fold(&mut partial, &Tile::splat(value), op));
     }
-    partial.finish(op, Holds::of_block(scratch)).value()
+    partial.finish(op, scratch).value()
 }
 
 /// [`all_reduce_from`] for the groups whose `condition` holds. In the others, `values` is not

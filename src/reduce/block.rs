@@ -1,6 +1,7 @@
 //! The third stage: the warps of a block.
 
 use super::exchange::{gather, relay, stage, stages};
+use super::holds::Holds;
 use super::partial::{AfterStage2, BlockPartial, ThreadPartial};
 use super::plan::Exchange;
 use super::policy::{Auto, CrossWarpPolicy, Linear};
@@ -73,7 +74,7 @@ impl<P: ReduceProblem, Policy: CrossWarpPolicy> BlockReduce2dCrossWarpSync<P, Po
     #[inline]
     fn exchange<O: ReduceOp<P::Compute>>(
         acc: Results<P, O::Acc>,
-        scratch: &mut Scratch<P, O::Acc>,
+        scratch: &mut Scratch<P, impl Holds<O::Acc>>,
         op: O,
     ) -> Results<P, O::Acc> {
         macro_rules! both {
@@ -87,7 +88,7 @@ impl<P: ReduceProblem, Policy: CrossWarpPolicy> BlockReduce2dCrossWarpSync<P, Po
         }
         // One of the two coordinates of a result is always zero.
         let number = |[row, col]: [usize; 2]| (row + col) as u32;
-        let slots = scratch.claim();
+        let slots = scratch.claim::<O::Acc>();
 
         if on_width!(stages(both!())) {
             // SAFETY: the scratch has the slots of this problem.
@@ -101,7 +102,7 @@ impl<P: ReduceProblem, Policy: CrossWarpPolicy> BlockReduce2dCrossWarpSync<P, Po
             unroll::<Of<Outputs<P>>>(|i| unsafe { on_width!(relay(both!(), slots, i as u32, op)) });
             arch::synchronize();
         }
-        scratch.release();
+        scratch.release::<O::Acc>();
         // SAFETY: as above.
         Tile::build(|cell| Some(unsafe { on_width!(gather(both!(), slots, number(cell), op)) }))
     }

@@ -1,6 +1,6 @@
 //! The calls that chain the stages.
 
-use super::holds::Holds;
+use super::holds::{Holds, HoldsOnly};
 use super::partial::{Init, NoInit, ThreadPartial};
 use super::problem::{ReduceProblem, Results};
 use super::scratch::{Scratch, ScratchFor};
@@ -36,7 +36,7 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
         for origin in self.tile_origins::<P::Shape>(top) {
             BlockReduce2d::fold(&mut partial, &self.load(origin), op);
         }
-        partial.finish(op, Holds::of_block(scratch))
+        partial.finish(op, scratch)
     }
 }
 
@@ -77,7 +77,7 @@ pub fn block_reduce_from<P: ReduceProblem, O: ReduceOp<P::Compute>>(
     op: O,
     scratch: &mut Scratch<P, impl Holds<O::Acc>>,
 ) -> Results<P, O::Out> {
-    BlockReduce2d::<P>::run(x, init, op).finish(op, Holds::of_block(scratch))
+    BlockReduce2d::<P>::run(x, init, op).finish(op, scratch)
 }
 
 /// Reduces the tiles of all blocks of a cluster together, through all four stages. Every block gets
@@ -88,9 +88,9 @@ pub fn cluster_reduce<P: ReduceProblem, O: ReduceOp<P::Compute>, const BLOCKS: u
     x: &Tile<P::In, P::Shape>,
     op: O,
     warps: &mut Scratch<P, impl Holds<O::Acc>>,
-    blocks: &mut ClusterScratch<P, BLOCKS, impl Holds<O::Acc>>,
+    blocks: &mut ClusterScratch<P, BLOCKS, impl HoldsOnly<O::Acc>>,
 ) -> Results<P, O::Out> {
     let partial = BlockReduce2dSync::<P>::run(BlockReduce2d::<P>::run(x, NoInit, op), op);
-    let partial = BlockReduce2dCrossWarpSync::<P>::partial(partial, Holds::of_block(warps), op);
+    let partial = BlockReduce2dCrossWarpSync::<P>::partial(partial, warps, op);
     ClusterReduce2d::<P>::run(partial, blocks, op)
 }

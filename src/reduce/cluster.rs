@@ -5,7 +5,7 @@
 //! memory, so none has to outlive the others, and a kernel needs no barrier at its end.
 
 use super::exchange::{deliver, gather};
-use super::holds::Holds;
+use super::holds::HoldsOnly;
 use super::partial::{AfterStage3, ThreadPartial};
 use super::plan::{Exchange, Plan, Strategy};
 use super::problem::{Outputs, Plans, ReduceProblem, Results};
@@ -123,13 +123,13 @@ impl<P: ReduceProblem> ClusterReduce2d<P> {
     #[cfg_attr(not(tilefold_device), track_caller)]
     pub fn run<O: ReduceOp<P::Compute>, const BLOCKS: usize>(
         partial: impl AfterStage3<P, O>,
-        scratch: &mut ClusterScratch<P, BLOCKS, impl Holds<O::Acc>>,
+        scratch: &mut ClusterScratch<P, BLOCKS, impl HoldsOnly<O::Acc>>,
         op: O,
     ) -> Results<P, O::Out> {
         arch::mark();
         let ThreadPartial { mut acc, init } = partial.partial();
         if const { BLOCKS > 1 } {
-            acc = Self::exchange(acc, Holds::of_cluster(scratch), op);
+            acc = Self::exchange(acc, HoldsOnly::of_cluster(scratch), op);
         }
         ThreadPartial::<P, O> { acc, init }.results(op)
     }

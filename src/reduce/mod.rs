@@ -39,6 +39,7 @@ pub use all_reduce::{AllReduceProblem, all_reduce, all_reduce_from, all_reduce_i
 pub use block::{BlockReduce2dCrossWarpSync, BlockReduce2dLinearCrossWarpSync};
 pub use chain::{block_reduce, block_reduce_from, cluster_reduce};
 pub use cluster::{ClusterReduce2d, ClusterScratch};
+pub use holds::UpTo;
 pub use partial::{BlockPartial, Init, NoInit, ThreadPartial, WarpPartial};
 #[cfg(not(tilefold_device))]
 pub use picture::Picture;

@@ -1,5 +1,6 @@
 //! The best few elements of each row.
 
+use super::holds::Holds;
 use super::problem::{ReduceProblem, Results};
 use super::{Scratch, block_reduce};
 use crate::element::{Index, Indexed, Number};
@@ -17,7 +18,7 @@ use crate::tile::Tile;
 pub fn top_k<const K: usize, P, T: Number, I: Index>(
     x: &Tile<Indexed<T, I>, P::Shape>,
     op: impl ReduceOp<Indexed<T, I>, Acc = Indexed<T, I>, Out = Indexed<T, I>>,
-    scratch: &mut Scratch<P>,
+    scratch: &mut Scratch<P, impl Holds<Indexed<T, I>>>,
 ) -> Results<P, [Indexed<T, I>; K]>
 where
     P: ReduceProblem<In = Indexed<T, I>, Compute = Indexed<T, I>>,

@@ -2,9 +2,12 @@
 
 mod access;
 mod address;
+mod arithmetic;
 mod atomic;
 pub(crate) mod hazard;
 mod layout;
+pub(crate) mod operand;
+mod print;
 mod registers;
 mod shared;
 mod shared_atomic;

@@ -23,6 +23,20 @@ type Buffer<T, D> =
 /// compile time they cost nothing.
 ///
 /// Closures that take a position get the `[row, column]` in the whole tile.
+///
+/// # Arithmetic
+///
+/// `+`, `-`, `*` and `/` work on tiles of numbers and on references to them, as do `&`, `|` and `!` on
+/// tiles of `bool`. [`math`](crate::math) has the comparisons and `select`. Both sides have one element
+/// type. Integers wrap, and dividing one by zero stops the kernel.
+///
+/// | one side | the other | the result |
+/// |---|---|---|
+/// | a tile of `D` | a scalar, a tile of `D`, or one of [`Reduced<D, _>`] | `D` |
+/// | `Reduced<D, PerRow>` | `Reduced<D, PerColumn>` | `D` |
+///
+/// As in [`zip`](Self::zip), what either side masks is masked. But `+=` and its like leave an element
+/// as it is where their right side is masked, so they suit running results.
 pub struct Tile<T, D: Distribution> {
     cells: Buffer<T, D>,
     #[cfg(not(tilefold_device))]

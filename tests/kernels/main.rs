@@ -4,7 +4,9 @@
 mod all_reduce;
 mod assembly;
 mod atomics;
+mod arithmetic;
 mod barriers;
+mod blocked;
 mod cases;
 mod checker;
 mod clusters;
@@ -13,6 +15,7 @@ mod distributions;
 mod emitted;
 mod exits;
 mod global;
+mod functions;
 mod launch;
 mod lowering;
 mod math;

@@ -62,6 +62,11 @@ impl Decoder<'_> {
                 Ok(())
             }
             "fma_mix_f32" | "fma_mixlo_f16" | "fma_mixhi_f16" => self.mixed(name, line),
+            // RDNA's dot product says in `neg_lo` which of its operands are signed.
+            "dot4_i32_iu8" => match line.list("neg_lo", 0)? {
+                [1, 1, 0, ..] => self.plain("dot4_i32_i8", line),
+                _ => Err("it is known only for two signed operands".into()),
+            },
             _ => match name.strip_prefix("pk_") {
                 Some(name) => self.packed(name, line),
                 None => self.plain(name, line),

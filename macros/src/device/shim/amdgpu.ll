@@ -176,6 +176,18 @@ define float @tilefold_log2_f32(float %x) alwaysinline {
   %result = call float @llvm.log2.f32(float %x)
   ret float %result
 }
+define float @tilefold_reciprocal_f32(float %x) alwaysinline {
+  %result = call float @llvm.amdgcn.rcp.f32(float %x)
+  ret float %result
+}
+define i32 @tilefold_dot4_i8(i32 %a, i32 %b, i32 %sum) alwaysinline {
+  %result = call i32 @llvm.amdgcn.sdot4(i32 %a, i32 %b, i32 %sum, i1 false)
+  ret i32 %result
+}
+define i32 @tilefold_dot4_u8(i32 %a, i32 %b, i32 %sum) alwaysinline {
+  %result = call i32 @llvm.amdgcn.udot4(i32 %a, i32 %b, i32 %sum, i1 false)
+  ret i32 %result
+}
 define float @tilefold_rsqrt_f32(float %x) alwaysinline {
   %result = call float @llvm.amdgcn.rsq.f32(float %x)
   ret float %result

@@ -165,6 +165,18 @@ define float @tilefold_log2_f32(float %x) alwaysinline {
   %result = call float @llvm.nvvm.lg2.approx.f(float %x)
   ret float %result
 }
+define float @tilefold_reciprocal_f32(float %x) alwaysinline {
+  %result = call float @llvm.nvvm.rcp.approx.ftz.f(float %x)
+  ret float %result
+}
+define i32 @tilefold_dot4_i8(i32 %a, i32 %b, i32 %sum) alwaysinline {
+  %result = call i32 @llvm.nvvm.idp4a.s.s(i32 %a, i32 %b, i32 %sum)
+  ret i32 %result
+}
+define i32 @tilefold_dot4_u8(i32 %a, i32 %b, i32 %sum) alwaysinline {
+  %result = call i32 @llvm.nvvm.idp4a.u.u(i32 %a, i32 %b, i32 %sum)
+  ret i32 %result
+}
 define float @tilefold_rsqrt_f32(float %x) alwaysinline {
   %result = call float @llvm.nvvm.rsqrt.approx.ftz.f(float %x)
   ret float %result

@@ -1,0 +1,13 @@
+#[tilefold::kernels(targets(sm_90))]
+mod gpu {
+    use tilefold::{distribution::Blocked, prelude::*};
+
+    type Shape = Blocked<S<1, 100>, 64>;
+
+    #[kernel(threads = 64)]
+    pub fn wrong(y: ViewMut<f32>) {
+        y.store(&Tile::<f32, Shape>::splat(0.0), [0]);
+    }
+}
+
+fn main() {}
