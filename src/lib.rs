@@ -7,9 +7,9 @@
 //! ```
 //! #[tilefold::kernels(targets(sm_90, gfx942))]
 //! mod gpu {
-//!     use tilefold::prelude::*;
+//!     use tilefold::{distribution::Blocked, prelude::*};
 //!
-//!     type Shape = Reduce2dShape<S<1, 8>, S<1, 2048>, S<1, 256>, S<1, 8>>;
+//!     type Shape = Blocked<S<1, 2048>, 256, 8>;
 //!     type Problem = Reduce2dProblem<f16, f32, Shape>;
 //!
 //!     #[kernel(threads = Shape::THREADS)]

@@ -1,4 +1,4 @@
-use tilefold::{distribution::Blocked, prelude::*};
+use tilefold::{distribution::Blocked, prelude::*, reduce::UpTo};
 
 pub const EXPERTS: usize = 256;
 pub const CHOSEN: usize = 8;
@@ -15,13 +15,13 @@ pub fn moe_router(
     experts: ViewMut<u32, Aligned>,
     weights: ViewMut<f32, Aligned>,
     counts: ViewMut<u32, Fixed<1, EXPERTS>>,
-    mut values: Scratch<Reduce2dProblem<f32, f32, Shape>>,
-    mut ranks: Scratch<ArgProblem<f32, f32, u32, Shape>>,
+    mut scratch: Scratch<Reduce2dProblem<f32, f32, Shape>, UpTo<Indexed<f32>>>,
 ) {
     let top = block_id() * Shape::ROWS;
     let x = logits.load::<Shape>([top, 0]).mask(|x, _| x != f32::NEG_INFINITY);
     // Ranking logits, not probabilities, keeps apart experts whose `exp` rounds to one value.
-    let best: Tile<[_; CHOSEN], _> = top_k(&x.indexed(|[_, col]| col as u32), ArgMax, &mut ranks);
+    let ranks = scratch.for_problem::<ArgProblem<f32, f32, u32, Shape>>();
+    let best: Tile<[_; CHOSEN], _> = top_k(&x.indexed(|[_, col]| col as u32), ArgMax, ranks);
 
     // The softmax's own denominator cancels when the eight are renormalised.
     let powers = x.zip(&best.broadcast(), |x, best| (exp(x - best[0].value), best));
@@ -33,7 +33,7 @@ pub fn moe_router(
         (power, rank)
     });
     let chosen = ranked.mask(|(_, rank), _| rank < CHOSEN);
-    let share = 1.0 / block_reduce(&chosen.map(|(power, _)| power), Sum, &mut values);
+    let share = 1.0 / block_reduce(&chosen.map(|(power, _)| power), Sum, &mut scratch);
     let chosen = chosen.zip(&share.broadcast(), |(power, rank), share| (power * share, rank));
 
     experts.scatter(&chosen, |(_, rank), [token, expert]| ([top + token, rank], expert as u32));

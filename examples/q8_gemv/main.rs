@@ -37,7 +37,8 @@ fn check_one(device: &Device, cols: usize) -> Result<()> {
     // Each warp reads `x`, and only the scales come in narrow loads.
     let warps = blocks * gpu::Shape::ROWS;
     reads(device, (ROWS + warps) * cols, (ROWS + warps) * cols / 8, || {
-        let (words, scales) = (words.tensor(&[ROWS, cols / 4])?, scales.tensor(&[ROWS, cols / 32])?);
+        let (words, scales) =
+            (words.tensor(&[ROWS, cols / 4])?, scales.tensor(&[ROWS, cols / 32])?);
         gpu::q8_gemv::launch(device, blocks, words, scales, &x_words, &x_scales, &mut y)
     })?;
 

@@ -42,7 +42,7 @@ pub fn sampling(
     let allowed = |token: usize| banned.at([0, token / 32]) >> (token % 32) & 1 == 0;
 
     let mut partial = BlockReduce2d::<Problem>::empty(NoInit, Greedy);
-    for left in (0..logits.cols().div_ceil(Shape::COLS)).map(|tile| tile * Shape::COLS) {
+    for [_, left] in logits.tile_origins::<Shape>(row) {
         let x = logits.load::<Shape>([row, left]).mask(|_, [_, col]| allowed(left + col));
         let x = (x * heat).indexed(|[_, col]| (left + col) as u32);
         BlockReduce2d::fold(&mut partial, &x, Greedy);

@@ -5,14 +5,14 @@ use crate::arch::memory::{Pointer, unit};
 use crate::arch::{self, back_end};
 use crate::distribution::{Axis, Distribution};
 use crate::element::{Value, from_words};
-use crate::meta::product;
+use crate::meta::{S, product, unroll};
 use crate::reduce::{ClusterScratch, ReduceProblem, Scratch, UpTo};
 use crate::scan::ScanScratch;
 use crate::sort::{SelectScratch, SortScratch};
 use crate::targets::instruction::Space;
 use crate::tile::hazard::Hazards;
 use crate::tile::turns::Turns;
-use crate::tile::{Access, Demand, Frame, Layout, Shared, SharedShape, View};
+use crate::tile::{Access, Batch, Demand, Frame, Layout, Shared, SharedShape, View};
 
 /// The number in the slot with a `Role`, of the parameter whose slots start at `first`.
 macro_rules! read {
@@ -49,6 +49,17 @@ impl Receiver {
         let first = self.slot;
         self.slot += const { P::KIND.slot_count() as u32 };
         first
+    }
+
+    /// Takes the slots of a `Whole`, and receives the `Part` that has the first of them.
+    ///
+    /// # Safety
+    /// As for [`Param::receive`], and the slots of a `Whole` do start with those of a `Part`.
+    #[inline]
+    unsafe fn starting_with<Whole: Param, Part: Param>(&mut self) -> (u32, Part) {
+        let first = self.slots::<Whole>();
+        // SAFETY: the caller's promise.
+        (first, unsafe { Part::receive(&mut Receiver { slot: first, ..*self }) })
     }
 
     #[inline]
@@ -121,6 +132,8 @@ impl<T: Value, L: Layout, A: Access> Param for View<T, L, A> {
         demand: L::DEMAND,
         writes: A::WRITES,
         may_overlap_writes: A::MAY_OVERLAP_WRITES,
+        batch_axes: 0,
+        is_optional: false,
     };
 
     #[inline]
@@ -147,6 +160,45 @@ impl<T: Value, L: Layout, A: Access> Param for View<T, L, A> {
         // SAFETY: the launcher checked the tensor against this layout.
         unsafe { View::new(base.add(skipped), skipped * T::BYTES, frame) }
     }
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Value, L: Layout, A: Access, const AXES: usize> Param for Batch<View<T, L, A>, AXES> {
+    const KIND: Kind = View::<T, L, A>::KIND.wrapped(AXES, false);
+
+    #[inline]
+    unsafe fn receive(receiver: &mut Receiver) -> Self {
+        // SAFETY: the caller's promise, and a batch's slots start with those of its first matrix.
+        let (first, matrix) = unsafe { receiver.starting_with::<Self, _>() };
+        let [mut extents, mut strides] = [[0; AXES]; 2];
+        unroll::<S<AXES>>(|axis| {
+            let first = first + 2 * axis as u32;
+            (extents[axis], strides[axis]) = (read!(first, BatchLen), read!(first, BatchStride));
+        });
+        // SAFETY: the launcher checked each axis of the tensor against this layout.
+        unsafe { Batch::new(matrix, [extents, strides]) }
+    }
+}
+
+macro_rules! optional {
+    ($([$($generics:tt)*] $view:ty, $axes:expr;)*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<T: Value, L: Layout, A: Access, $($generics)*> Param for Option<$view> {
+            const KIND: Kind = <$view>::KIND.wrapped($axes, true);
+
+            #[inline]
+            unsafe fn receive(receiver: &mut Receiver) -> Self {
+                // SAFETY: the caller's promise, and the flag is the last slot. An absent view is dropped.
+                let (first, view) = unsafe { receiver.starting_with::<Self, $view>() };
+                (read!(first, Present) != 0).then_some(view)
+            }
+        }
+    )*};
+}
+
+optional! {
+    [] View<T, L, A>, 0;
+    [const AXES: usize] Batch<View<T, L, A>, AXES>, AXES;
 }
 
 #[diagnostic::do_not_recommend]

@@ -5,6 +5,7 @@ use crate::distribution::Distribution;
 use crate::meta::{Message, refuse};
 use crate::targets::{MAX_CLUSTER, MAX_THREADS, Target};
 use crate::tile::hazard::MAX_BUFFERS;
+use crate::tile::{Demand, MAX_BATCH_AXES};
 
 /// The most bytes of arguments. CUDA allows 4096, and AMD's hidden arguments take some of the same.
 pub(crate) const MAX_ARGUMENT_BYTES: usize = 3072;
@@ -88,6 +89,13 @@ pub const fn check_signature(signature: &Signature, mut targets: &[Target]) {
                 buffers += 1;
             }
             Kind::SharedSlice { .. } => buffers += 1,
+            Kind::View { demand, batch_axes: axes @ 1.., .. } => {
+                assert!(axes <= MAX_BATCH_AXES, "a `Batch` has one or two axes of matrices");
+                assert!(
+                    !matches!(demand, Demand::Dense { .. }),
+                    "the views of a `Batch` are plain or `Aligned`, not `Fixed` or `PerBlock`"
+                );
+            }
             Kind::Value { .. } | Kind::View { .. } => {}
         }
         let mut place = 0;

@@ -8,8 +8,16 @@ use crate::tile::Demand;
 pub enum Kind {
     /// A number or a struct, by value.
     Value { bytes: usize },
-    /// A tensor in global memory.
-    View { bytes: usize, unit: usize, demand: Demand, writes: bool, may_overlap_writes: bool },
+    /// A tensor in global memory: a matrix, or a batch of them.
+    View {
+        bytes: usize,
+        unit: usize,
+        demand: Demand,
+        writes: bool,
+        may_overlap_writes: bool,
+        batch_axes: usize,
+        is_optional: bool,
+    },
     /// Shared memory whose length is given at launch.
     SharedSlice { bytes: usize },
     /// Shared memory of a fixed size. These buffers lie one after another from its start.
@@ -31,6 +39,11 @@ pub enum Role {
     Cols,
     RowStride,
     ColStride,
+    /// Of the next axis of a batch.
+    BatchLen,
+    BatchStride,
+    /// 1 if an optional view was given, and else 0.
+    Present,
     /// From the start of shared memory.
     OffsetBytes,
     Len,
@@ -52,7 +65,15 @@ impl Width {
 }
 
 impl Kind {
-    /// The slots in order, and how many times that list repeats.
+    /// This view, within a `Batch`, an `Option` or both.
+    pub(super) const fn wrapped(mut self, axes: usize, optional: bool) -> Kind {
+        if let Kind::View { batch_axes, is_optional, .. } = &mut self {
+            (*batch_axes, *is_optional) = (axes, optional);
+        }
+        self
+    }
+
+    /// The first slots in order, and how many times that list repeats. A view may have more after them.
     const fn layout(self) -> (&'static [(Role, Width)], usize) {
         use {Role::*, Width::*};
         match self {
@@ -73,13 +94,24 @@ impl Kind {
 
     pub(crate) const fn slot_count(self) -> usize {
         let (list, repeats) = self.layout();
-        list.len() * repeats
+        match self {
+            Kind::View { batch_axes, is_optional, .. } => {
+                list.len() + 2 * batch_axes + is_optional as usize
+            }
+            _ => list.len() * repeats,
+        }
     }
 
     /// The slot at `place` among this parameter's own.
     pub(crate) const fn slot(self, place: usize) -> (Role, Width) {
         let (list, _) = self.layout();
-        list[place % list.len()]
+        match self {
+            Kind::View { batch_axes, .. } if place >= list.len() => match place - list.len() {
+                past if past == 2 * batch_axes => (Role::Present, Width::B32),
+                past => ([Role::BatchLen, Role::BatchStride][past % 2], Width::B64),
+            },
+            _ => list[place % list.len()],
+        }
     }
 
     pub(crate) fn slots(self) -> impl Iterator<Item = (Role, Width)> {

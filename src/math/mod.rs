@@ -15,8 +15,7 @@
 //! result counts as the smallest normal number.
 //!
 //! The exact functions, the last two rows and all of `f64` give the same bits on every back end. The
-//! others are each
-//! vendor's fast instruction: their bounds follow from the PTX manual, and their last bits
+//! others are each vendor's fast instruction: their bounds follow from the PTX manual, and their last bits
 //! differ between vendors. For `f32`, `exp` and `exp2` give zero in place of a subnormal, and
 //! `rsqrt` takes a subnormal for zero. The manual does not promise that `ln(1)` is exactly zero.
 //!

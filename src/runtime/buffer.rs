@@ -85,7 +85,7 @@ impl<T: Value> Buffer<T> {
 
     pub(super) fn elements(&self) -> Elements<'_> {
         let shape = std::slice::from_ref(&self.len);
-        Elements { device: &self.device, address: self.address, shape, strides: &[1] }
+        Elements { device: &self.device, address: self.address, shape, strides: &[1], flipped: 0 }
     }
 
     /// The address of element `first`, if `count` elements from there on are in the buffer.

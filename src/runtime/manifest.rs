@@ -21,6 +21,9 @@ fn describe_slot((role, width): (Role, Width)) -> Value {
         Role::Cols => "cols",
         Role::RowStride => "row_stride",
         Role::ColStride => "col_stride",
+        Role::BatchLen => "batch_len",
+        Role::BatchStride => "batch_stride",
+        Role::Present => "present",
         Role::OffsetBytes => "offset_bytes",
         Role::Len => "len",
     };
@@ -37,15 +40,24 @@ fn describe_param(name: &str, rust_type: &str, kind: Kind) -> Option<Value> {
         Kind::Shared { .. } => return None,
         Kind::Value { .. } => json!({ "kind": "value" }),
         Kind::SharedSlice { bytes } => json!({ "kind": "shared_slice", "element_bytes": bytes }),
-        Kind::View { bytes, demand, writes, may_overlap_writes, .. } => {
+        Kind::View {
+            bytes, demand, writes, may_overlap_writes, batch_axes, is_optional, ..
+        } => {
             let (layout, extents) = match demand {
                 Demand::Nothing => ("strided", None),
                 Demand::AlignedRows => ("aligned", None),
                 Demand::Dense { extents, per_block: true } => ("per_block", Some(extents)),
                 Demand::Dense { extents, per_block: false } => ("fixed", Some(extents)),
             };
+            // These have more slots, which a reader that knows only `view` would leave out.
+            let kind = match (is_optional, batch_axes) {
+                (false, 0) => "view",
+                (false, _) => "batch",
+                (true, 0) => "optional_view",
+                (true, _) => "optional_batch",
+            };
             json!({
-                "kind": "view",
+                "kind": kind,
                 "element_bytes": bytes,
                 "layout": layout,
                 "extents": extents,

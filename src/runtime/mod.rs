@@ -20,6 +20,7 @@ mod emu;
 #[cfg(feature = "emulator")]
 mod emu_checks;
 mod error;
+mod flipped;
 #[cfg(feature = "hip")]
 mod hip;
 mod launch;
@@ -42,6 +43,7 @@ pub use argument::Argument;
 pub use buffer::Buffer;
 pub use device::Device;
 pub use error::Error;
+pub use flipped::Flipped;
 pub use launch::Grid;
 pub use module::{Image, Instance, Kernel, Module};
 pub use tensor::{Tensor, TensorMut};

@@ -6,7 +6,7 @@ use super::error::ensure;
 use super::tensor::Elements;
 use super::{Device, Error};
 use crate::kernel::{Kind, Role, Signature, Width};
-use crate::sim::Region;
+use crate::sim::{AXES, Axes, Region};
 use crate::tile::{Demand, Frame};
 
 /// Fills `packed`, which is empty.
@@ -51,39 +51,52 @@ pub(super) fn pack(
                 packed.shared_bytes = packed.shared_bytes.saturating_add(padded);
             }
             (
-                Kind::View { bytes, unit, demand, writes, may_overlap_writes },
-                Passed::Tensor(tensor),
+                Kind::View { bytes, unit, demand, writes, may_overlap_writes, batch_axes, .. },
+                Passed::Tensor(_) | Passed::Absent,
             ) => {
-                ensure!(
-                    tensor.device == device,
-                    "`{name}` belongs to another `Device` than the launch"
-                );
-                ensure!(
-                    tensor.address.is_multiple_of(unit),
-                    "`{name}` is not aligned to its {unit}-byte elements"
-                );
-                let Frame { extents, strides } = frame(name, tensor, bytes, demand, grid)?;
+                let nothing = Axes::of(Frame { extents: [0; 2], strides: [0, 1] });
+                let (start, span, axes) = match argument {
+                    Passed::Tensor(tensor) => {
+                        ensure!(
+                            tensor.device == device,
+                            "`{name}` belongs to another `Device` than the launch"
+                        );
+                        ensure!(
+                            tensor.address.is_multiple_of(unit),
+                            "`{name}` is not aligned to its {unit}-byte elements"
+                        );
+                        let axes = axes(name, tensor, bytes, demand, 2 + batch_axes, grid)?;
+                        (tensor.address, tensor.span(), axes)
+                    }
+                    _ => (0, 0, nothing),
+                };
+                let region = Region {
+                    name,
+                    start,
+                    data: start,
+                    bytes: span * bytes,
+                    unit,
+                    writable: writes,
+                    element: bytes,
+                    axes,
+                };
+
+                let (Frame { extents, strides }, mut axis) = (axes.frame(), AXES - 2 - batch_axes);
                 packed.slots.extend(kind.slots().map(|(role, _)| match role {
-                    Role::Address => tensor.address,
+                    Role::Address => region.origin(),
                     Role::Rows => extents[0],
                     Role::Cols => extents[1],
                     Role::RowStride => strides[0],
                     Role::ColStride => strides[1],
+                    Role::BatchLen => axes.extents[axis],
+                    Role::BatchStride => {
+                        axis += 1;
+                        axes.strides[axis - 1]
+                    }
+                    Role::Present => usize::from(matches!(argument, Passed::Tensor(_))),
                     _ => unreachable!("a view has no {role:?}"),
                 } as u64));
 
-                let is_per_block = matches!(demand, Demand::Dense { per_block: true, .. });
-                let blocks = if is_per_block { grid[0] } else { 1 };
-                let region = Region {
-                    name,
-                    start: tensor.address,
-                    data: tensor.address,
-                    bytes: tensor.span() * bytes,
-                    unit,
-                    writable: writes,
-                    element: bytes,
-                    frame: Frame { extents: [blocks * extents[0], extents[1]], strides },
-                };
                 for (other, (other_name, other_may)) in packed.regions.iter().zip(views.clone()) {
                     let agreed = may_overlap_writes && other_may && unit == other.unit;
                     let clash = region.overlaps(other) && (writes || other.writable) && !agreed;
@@ -100,15 +113,16 @@ pub(super) fn pack(
     Ok(())
 }
 
-/// Checks a tensor against a layout, and gives its shape as the kernel sees it.
-fn frame(
+/// Checks a tensor against a layout, and gives its shape in the `rank` axes of its view or batch.
+fn axes(
     name: &str,
     tensor: &Elements<'_>,
     bytes: usize,
     demand: Demand,
+    rank: usize,
     grid: [usize; 3],
-) -> Result<Frame, Error> {
-    let Elements { shape, strides, .. } = *tensor;
+) -> Result<Axes, Error> {
+    let (shape, strides) = (tensor.shape, || Vec::from_iter(tensor.steps()));
     ensure!(
         demand == Demand::Nothing || tensor.len() == 0 || tensor.address.is_multiple_of(16),
         "`{name}` must start on a multiple of 16 bytes; a plain `View` takes any address"
@@ -128,32 +142,36 @@ fn frame(
         );
         ensure!(
             tensor.is_contiguous(),
-            "`{name}` must be contiguous, but its strides are {strides:?}"
+            "`{name}` must be contiguous, but its strides are {:?}",
+            strides()
         );
-        return Ok(Frame { extents: [rows, cols], strides: [cols, 1] });
+        return Ok(Axes::of(Frame { extents: [blocks * rows, cols], strides: [cols, 1] }));
     }
 
-    let (rows, cols, row_stride, col_stride) = match (shape, strides) {
-        ([], []) => (1, 1, 0, 1),
-        (&[cols], &[stride]) => (1, cols, 0, stride),
-        (&[rows, cols], &[down, across]) => (rows, cols, down, across),
-        _ => {
-            return Err(Error::Invalid(format!(
-                "`{name}` has the shape {shape:?}, but a view has at most two axes"
-            )));
+    ensure!(
+        shape.len() <= rank,
+        "`{name}` has the shape {shape:?}, but {}",
+        match rank {
+            2 => "a view has at most two axes; a `Batch` of views has more".to_owned(),
+            _ => format!("its `Batch` has at most {rank} axes"),
         }
-    };
-    // The stride of an axis of one element is arbitrary, and must not spoil wide accesses.
-    let (row_stride, col_stride) =
-        (if rows > 1 { row_stride } else { 0 }, if cols > 1 { col_stride } else { 1 });
-    let frame = Frame { extents: [rows, cols], strides: [row_stride, col_stride] };
-    if demand == Demand::Nothing {
-        return Ok(frame);
+    );
+    let mut axes = Axes { rank, ..Axes::of(Frame { extents: [1, 1], strides: [0, 1] }) };
+    for (axis, (&len, step)) in (AXES - shape.len()..).zip(shape.iter().zip(tensor.steps())) {
+        axes.extents[axis] = len;
+        // The stride of an axis of one element is arbitrary, and must not spoil wide accesses.
+        if len > 1 {
+            axes.strides[axis] = step.cast_unsigned();
+        }
     }
+    let [outer @ .., across] = axes.strides;
     let whole = |elements: usize| elements.wrapping_mul(bytes).is_multiple_of(16);
     ensure!(
-        tensor.len() == 0 || (col_stride == 1 && whole(cols) && whole(row_stride)),
-        "`{name}` is `Aligned`, so its rows must be contiguous and whole multiples of 16 bytes, but it is {shape:?} by {strides:?}"
+        demand == Demand::Nothing
+            || tensor.len() == 0
+            || (across == 1 && whole(axes.frame().extents[1]) && outer.into_iter().all(whole)),
+        "`{name}` is `Aligned`, so its rows must be contiguous and whole multiples of 16 bytes, but it is {shape:?} by {:?}",
+        strides()
     );
-    Ok(frame)
+    Ok(axes)
 }

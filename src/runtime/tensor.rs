@@ -32,6 +32,8 @@ pub struct Elements<'a> {
     pub(super) address: usize,
     pub(super) shape: &'a [usize],
     pub(super) strides: &'a [usize],
+    /// A bit for each axis that runs backwards. `address` is still the lowest one.
+    pub(super) flipped: u16,
 }
 
 /// The elements from the first to the last of a strided array, or `None` if that overflows.
@@ -63,7 +65,7 @@ fn row_major(shape: &[usize]) -> impl Iterator<Item = usize> {
 impl RawTensor<'_> {
     pub(super) fn elements(&self) -> Elements<'_> {
         let RawTensor { device, address, shape, strides, .. } = self;
-        Elements { device, address: *address, shape, strides }
+        Elements { device, address: *address, shape, strides, flipped: 0 }
     }
 
     /// `count` has checked the rank.
@@ -84,9 +86,17 @@ impl Elements<'_> {
         span(self.shape, self.strides).expect("checked when the strides were set")
     }
 
+    /// The strides, which are negative along the axes that run backwards.
+    pub(super) fn steps(&self) -> impl Iterator<Item = isize> {
+        self.strides.iter().enumerate().map(|(axis, stride)| match self.flipped >> axis & 1 {
+            0 => stride.cast_signed(),
+            _ => stride.cast_signed().wrapping_neg(),
+        })
+    }
+
     pub(super) fn is_contiguous(&self) -> bool {
-        let mut axes = self.shape.iter().zip(self.strides).zip(row_major(self.shape));
-        self.len() == 0 || axes.all(|((&len, &stride), dense)| len == 1 || stride == dense)
+        let mut axes = self.shape.iter().zip(self.steps()).zip(row_major(self.shape));
+        self.len() == 0 || axes.all(|((&len, step), dense)| len == 1 || step == dense.cast_signed())
     }
 }
 

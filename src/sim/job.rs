@@ -1,8 +1,8 @@
 //! What a launch gives the simulator, and what it gets back.
 
+use super::axes::Axes;
 use super::report::Report;
 use crate::targets::Target;
-use crate::tile::Frame;
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -85,7 +85,7 @@ pub(crate) struct Region {
     pub writable: bool,
     /// The size of an element, and how the elements lie.
     pub element: usize,
-    pub frame: Frame,
+    pub axes: Axes,
 }
 
 impl Region {
@@ -95,16 +95,13 @@ impl Region {
 
     /// The element at `address` as a kernel would index it, if there is one.
     fn element_at(&self, address: u64) -> Option<String> {
-        let Frame { extents, strides } = self.frame;
         let offset = address.checked_sub(self.start as u64)? as usize / self.element;
-        let (mut place, mut rest) = ([0; 2], offset);
-        for axis in if strides[0] >= strides[1] { [0, 1] } else { [1, 0] } {
-            place[axis] =
-                rest.checked_div(strides[axis]).unwrap_or(0).min(extents[axis].checked_sub(1)?);
-            rest -= place[axis] * strides[axis];
-        }
-        let place = if extents[0] == 1 { &place[1..] } else { &place[..] };
-        (rest == 0).then(|| format!("{}{place:?}", self.name))
+        Some(format!("{}{:?}", self.name, self.axes.place(offset)?))
+    }
+
+    /// The address that the kernel is given, which is past `start` if an axis runs backwards.
+    pub fn origin(&self) -> usize {
+        self.start + self.axes.origin() * self.element
     }
 
     /// The same in the first of `regions` that has it, and rather in one that is written.

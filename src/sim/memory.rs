@@ -469,7 +469,7 @@ mod tests {
             unit: 4,
             writable: false,
             element: 4,
-            frame,
+            axes: crate::sim::Axes::of(frame),
         }];
         let mut memory = Memory::new(&Job {
             simulator: Simulator::new(Target::Sm90),

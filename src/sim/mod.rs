@@ -3,6 +3,7 @@
 //! Each thread of a block is a fiber, and blocks are spread over the cores, those of one cluster
 //! together. The library picks its instructions for the target just as it does on a GPU, and the simulator models those.
 
+mod axes;
 mod cap;
 mod global;
 mod job;
@@ -19,6 +20,7 @@ mod unread;
 mod waiting;
 mod warnings;
 
+pub(crate) use axes::{AXES, Axes};
 pub(crate) use cap::free_bytes;
 pub(crate) use global::site_of;
 pub(crate) use job::{Job, Region, Stop};

@@ -5,7 +5,6 @@
 
 use super::job::Region;
 use super::report::{Fault, Finding, Report, Site};
-use crate::tile::Frame;
 use std::ops::Range;
 use tilefold_races::Footprint;
 
@@ -29,10 +28,11 @@ impl Usages {
     /// Notes a use of the view that starts at `base` and has these extents.
     pub fn note(&mut self, regions: &[Region], base: usize, extents: [usize; 2], usage: Usage) {
         for (region, known) in regions.iter().zip(&mut self.0) {
-            let [rows, cols] = region.frame.extents;
-            // A `PerBlock` view is a part of its region.
-            let is_part = extents[0] < rows && base.wrapping_sub(region.start) < region.bytes;
-            if extents[1] == cols && (is_part || base == region.start && extents[0] == rows) {
+            let [rows, cols] = region.axes.frame().extents;
+            // A `PerBlock` view is a part of its region, and so is a matrix of a batch.
+            let is_part = (extents[0] < rows || region.axes.rank > 2)
+                && base.wrapping_sub(region.start) < region.bytes;
+            if extents[1] == cols && (is_part || extents[0] == rows && base == region.origin()) {
                 match (*known, usage) {
                     (Usage::Loaded(a), Usage::Loaded(b)) if std::ptr::eq(a, b) => {}
                     _ => *known = usage.min(*known),
@@ -55,9 +55,10 @@ impl Usages {
             let Usage::Loaded(site) = *usage else { return None };
             let footprint = footprint(region.start as u64)?;
             let address = runs(region).find_map(|run| footprint.first_untouched(run))?;
-            let (name, [rows, cols]) = (region.name, region.frame.extents);
+            let shape: Vec<_> = region.axes.shape().iter().map(usize::to_string).collect();
+            let (name, shape) = (region.name, shape.join(" x "));
             let action = format!(
-                "`{name}` has {rows} x {cols} elements; cover them all, or call `{name}.allow_unread()`. Its tiles are loaded"
+                "`{name}` has {shape} elements; cover them all, or call `{name}.allow_unread()`. Its tiles are loaded"
             );
             let finding = Finding::new(Fault::UnreadElement, Some(address as usize));
             let element = Region::name_of(std::slice::from_ref(region), address);
@@ -69,18 +70,6 @@ impl Usages {
 
 /// A region's elements, as runs of neighbouring bytes.
 fn runs(region: &Region) -> impl Iterator<Item = Range<u64>> {
-    let Frame { extents, strides } = region.frame;
-    let mut axes = [0, 1].map(|n| (strides[n], if strides[n] == 0 { 1 } else { extents[n] }));
-    axes.sort_unstable();
-    let mut len = 1;
-    for (stride, extent) in &mut axes {
-        if *stride <= len {
-            len += *stride * (std::mem::replace(extent, 1) - 1);
-        }
-    }
-    let [(near, inner), (far, outer)] = axes;
-    (0..outer).flat_map(move |i| (0..inner).map(move |j| i * far + j * near)).map(move |offset| {
-        let start = region.start + offset * region.element;
-        start as u64..(start + len * region.element) as u64
-    })
+    let address = |offset: usize| (region.start + offset * region.element) as u64;
+    region.axes.runs().map(move |run| address(run.start)..address(run.end))
 }

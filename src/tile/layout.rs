@@ -3,7 +3,7 @@
 
 use crate::sealed::Sealed;
 
-/// The shape of a view, in elements.
+/// The shape of a view, in elements. A negative stride is in two's complement, so offsets must wrap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Frame {
     pub extents: [usize; 2],

@@ -40,7 +40,7 @@ impl<T: Copy + Debug, D: Distribution> Debug for Tile<T, D> {
 /// }
 ///
 /// # fn main() -> Result<(), tilefold::Error> {
-/// let device = tilefold::Device::sim(tilefold::Target::Sm90);
+/// let device = tilefold::Device::sim(tilefold::Target::Sm90).strict();
 /// gpu::show::launch(&device, 1, &device.upload(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0])?)
 /// # }
 /// ```

@@ -84,6 +84,15 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
         View { base, skew, frame, kind: PhantomData }
     }
 
+    /// The same shape, `offset` elements further on.
+    ///
+    /// # Safety
+    /// What [`new`](Self::new) asks holds there too.
+    #[inline]
+    pub(super) unsafe fn moved(&self, offset: usize) -> Self {
+        View { base: self.base.add(offset), ..*self }
+    }
+
     /// The first element and the shape, for the library's kernels that check their own bounds.
     #[inline]
     pub(crate) fn parts(&self) -> (Pointer<T>, Frame) {
@@ -272,7 +281,8 @@ impl<T: Value, L: Layout, A: Access> View<T, L, A> {
     }
 
     /// Sees part of a contiguous vector as a matrix, whose element `[r, c]` is the vector's
-    /// `offset + r * strides[0] + c * strides[1]`. This is how a kernel walks an N-D tensor.
+    /// `offset + r * strides[0] + c * strides[1]`. A [`Batch`](super::Batch) is simpler for
+    /// tensors of up to four dimensions.
     ///
     /// If any of that lies outside the vector, a GPU traps and the simulator reports a fault.
     #[inline]

@@ -25,7 +25,10 @@ mod gpu {
     }
 
     #[kernel(threads = 32)]
-    pub fn sugared(x: ViewMut<f32, Matrix>, mut scratch: Scratch<Reduce2dProblem<f32, f32, Shape>>) {
+    pub fn sugared(
+        x: ViewMut<f32, Matrix>,
+        mut scratch: Scratch<Reduce2dProblem<f32, f32, Shape>>,
+    ) {
         let tile = x.load::<Shape>([0, 0]);
         let scaled = &tile * (1.0 / block_reduce(&tile, Sum, &mut scratch)) - 2.0;
         sim_println!("{scaled:?}");
@@ -33,7 +36,10 @@ mod gpu {
     }
 
     #[kernel(threads = 32)]
-    pub fn spelled(x: ViewMut<f32, Matrix>, mut scratch: Scratch<Reduce2dProblem<f32, f32, Shape>>) {
+    pub fn spelled(
+        x: ViewMut<f32, Matrix>,
+        mut scratch: Scratch<Reduce2dProblem<f32, f32, Shape>>,
+    ) {
         let tile = x.load::<Shape>([0, 0]);
         let share = block_reduce(&tile, Sum, &mut scratch).map(|sum| 1.0 / sum).broadcast();
         x.store(&tile.zip(&share, |x, share| if x > 0.5 { x * share - 2.0 } else { 3.0 }), [0, 0]);
@@ -118,7 +124,10 @@ fn compares_as_scalars_do() {
     for (a, b) in [(1.0, 2.0), (2.0, 1.0), (0.0, -0.0), (f32::NAN, 1.0)] {
         let x = One::splat(a);
         let got = [lt(&x, b), le(&x, b), gt(&x, b), ge(&x, b), eq(&x, b), ne(&x, b), lt(b, &x)];
-        assert_eq!(got.map(|tile| tile.value()), [a < b, a <= b, a > b, a >= b, a == b, a != b, b < a]);
+        assert_eq!(
+            got.map(|tile| tile.value()),
+            [a < b, a <= b, a > b, a >= b, a == b, a != b, b < a]
+        );
         assert_eq!((lt(&x, b) | eq(&x, b)).value(), a <= b);
     }
 }
@@ -159,7 +168,7 @@ fn operators_and_prints_cost_no_instruction() {
 #[test]
 fn prints_each_thread_s_elements() -> Outcome {
     if std::env::var_os("TILEFOLD_TEST_PRINTS").is_some() {
-        let device = Device::sim(Target::Sm90);
+        let device = Device::sim(Target::Sm90).strict();
         return gpu::show::launch(&device, 1, device.upload(&[1, 2, 3, 4, 5, 6])?.tensor(&[2, 3])?);
     }
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());

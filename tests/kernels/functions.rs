@@ -99,8 +99,10 @@ fn worst<T: Real>(inputs: impl IntoIterator<Item = (T, T)>) -> [(f64, f64, f64);
             expected[5..7].fill(f64::NAN);
         }
         for ((got, expected), worst) in got.into_iter().zip(expected).zip(&mut worst) {
-            let expected = if expected.abs() > largest { expected * f64::INFINITY } else { expected };
-            let error = if got.to_bits() == expected.to_bits() || got.is_nan() && expected.is_nan() {
+            let expected =
+                if expected.abs() > largest { expected * f64::INFINITY } else { expected };
+            let error = if got.to_bits() == expected.to_bits() || got.is_nan() && expected.is_nan()
+            {
                 0.0
             } else if (got - expected).is_finite() && got.signum() == expected.signum() {
                 (got - expected).abs() / expected.abs().max(smallest) / epsilon
@@ -190,6 +192,9 @@ fn packed_integers_match_their_parts() {
             [a.map(|byte| widen(byte % 16)), a.map(|byte| widen(byte / 16))].map(u32::from_le_bytes)
         };
         let signed = halves(|n| if n < 8 { n } else { n.wrapping_sub(16) });
-        assert_eq!(got, (dot(|x| (x as i8).into()) as i32, dot(i64::from) as u32, signed, halves(|n| n)));
+        assert_eq!(
+            got,
+            (dot(|x| (x as i8).into()) as i32, dot(i64::from) as u32, signed, halves(|n| n))
+        );
     }
 }

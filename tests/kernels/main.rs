@@ -14,8 +14,8 @@ mod distributions;
 #[cfg(all(feature = "nvptx", feature = "amdgpu"))]
 mod emitted;
 mod exits;
-mod global;
 mod functions;
+mod global;
 mod launch;
 mod lowering;
 mod math;
@@ -37,3 +37,4 @@ mod traps;
 mod unaligned;
 mod uniform;
 mod votes;
+mod views;

@@ -23,8 +23,8 @@ const MAX_DEPTH: usize = 32;
 /// The macros of `core`, `std` and tilefold that neither jump nor declare a variable.
 const PLAIN: &str = "addr_of addr_of_mut assert assert_eq assert_ne cfg column compile_error concat dbg \
     debug_assert debug_assert_eq debug_assert_ne distribution env eprint eprintln file format format_args \
-    include_bytes include_str line matches module_path offset_of option_env panic print println stringify \
-    todo unimplemented unreachable value vec write writeln";
+    include_bytes include_str line matches module_path offset_of option_env panic print println \
+    sim_println stringify todo unimplemented unreachable value vec write writeln";
 
 pub fn is_plain(name: &str) -> bool {
     PLAIN.split_whitespace().any(|plain| plain == name)
