@@ -52,41 +52,56 @@ const fn blocked([rows, cols]: [usize; 2], threads: usize, vector: usize) -> Enc
 pub struct Numbers<const ROWS: usize, const COLS: usize, const THREADS: usize, const VECTOR: usize>;
 
 /// The lengths of a thread's buffer, by the steps of [`blocked`].
+///
+/// Each step hands the next only numbers that are known. Asked for the divisor of one that it has yet to
+/// infer, rustc searches for minutes.
 pub trait Share {
     type Rows: ArrayLength;
     type Cols: ArrayLength;
 }
 
-/// `Self` over its greatest common divisor with `Other`.
-pub trait Rest<Other> {
-    type Output;
-}
-
-impl<N: Gcd<Other> + Over<Gcf<N, Other>>, Other> Rest<Other> for N {
-    type Output = Quotient<N, Gcf<N, Other>>;
-}
-
-/// [`Over`] for a pair. rustc cannot tell apart two bounds of one trait on one length.
-pub trait Divided {
-    type Output;
-}
-
-impl<N: Over<D>, D> Divided for (N, D) {
-    type Output = Quotient<N, D>;
-}
-
-impl<const R: usize, const C: usize, const T: usize, const V: usize, Runs, Side, Most, Down, Across>
-    Share for Numbers<R, C, T, V>
+impl<const R: usize, const C: usize, const T: usize, const V: usize> Share for Numbers<R, C, T, V>
 where
-    Const<R>: Length<Typenum: Gcd<Most, Output = Down> + Rest<Most, Output: ArrayLength>>,
-    Const<C>: Length<Typenum: Rest<Len<V>, Output = Runs> + Over<Across, Output: ArrayLength>>,
-    Const<T>: Length<Typenum: Over<Side, Output = Most>>,
+    Const<R>: Length,
+    Const<C>: Length,
+    Const<T>: Length,
     Const<V>: Length,
-    U32: Gcd<Len<T>, Output: Gcd<Runs, Output = Side>>,
-    (Len<T>, Down): Divided<Output = Across>,
+    Given<Len<R>, Len<C>, Len<T>, Len<V>>: Share,
 {
-    type Rows = <Len<R> as Rest<Most>>::Output;
-    type Cols = Quotient<Len<C>, Across>;
+    type Rows = <Given<Len<R>, Len<C>, Len<T>, Len<V>> as Share>::Rows;
+    type Cols = <Given<Len<R>, Len<C>, Len<T>, Len<V>> as Share>::Cols;
+}
+
+/// Declares a step, which has the rows, columns and threads, and from `$own` works out the next one's.
+macro_rules! step {
+    ($name:ident<$own:ident> => $next:ident<$value:ty> where $($bounds:tt)*) => {
+        pub struct $name<R, C, T, $own>(PhantomData<(R, C, T, $own)>);
+
+        impl<R, C, T, $own> Share for $name<R, C, T, $own>
+        where
+            $($bounds)*,
+            $next<R, C, T, $value>: Share,
+        {
+            type Rows = <$next<R, C, T, $value> as Share>::Rows;
+            type Cols = <$next<R, C, T, $value> as Share>::Cols;
+        }
+    };
+}
+
+step!(Given<Vector> => Runs<Quotient<C, Gcf<C, Vector>>> where C: Gcd<Vector> + Over<Gcf<C, Vector>>);
+step!(Runs<N> => SideBySide<Gcf<Gcf<U32, T>, N>> where U32: Gcd<T, Output: Gcd<N>>);
+step!(SideBySide<N> => Down<Gcf<R, Quotient<T, N>>> where T: Over<N>, R: Gcd<Quotient<T, N>>);
+
+/// The last step, with `N` threads down a column.
+pub struct Down<R, C, T, N>(PhantomData<(R, C, T, N)>);
+
+impl<R, C, T: Over<N>, N> Share for Down<R, C, T, N>
+where
+    R: Over<N, Output: ArrayLength>,
+    C: Over<Quotient<T, N>, Output: ArrayLength>,
+{
+    type Rows = Quotient<R, N>;
+    type Cols = Quotient<C, Quotient<T, N>>;
 }
 
 impl<const ROWS: usize, const COLS: usize, const THREADS: usize, const VECTOR: usize> Distribution

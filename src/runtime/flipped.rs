@@ -5,10 +5,10 @@ use super::tensor::Elements;
 use super::{Error, Tensor};
 use crate::element::Value;
 use crate::tile::{Access, ReadOnly};
+use std::fmt;
 
 /// A [`Tensor`] that runs backwards along some axes, as one with negative strides does. A kernel takes it
 /// wherever it takes that tensor, if its layout allows; ready-made operations do not.
-#[derive(Debug)]
 pub struct Flipped<'a, T, A = ReadOnly> {
     tensor: Tensor<'a, T, A>,
     /// A bit for each axis.
@@ -32,5 +32,12 @@ impl<'a, T: Value, A: Access> Tensor<'a, T, A> {
 impl<T, A> Flipped<'_, T, A> {
     pub(super) fn elements(&self) -> Elements<'_> {
         Elements { flipped: self.axes, ..self.tensor.raw.elements() }
+    }
+}
+
+impl<T, A> fmt::Debug for Flipped<'_, T, A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let axes = (0..u16::BITS).filter(|axis| self.axes >> axis & 1 == 1);
+        write!(f, "{:?} flipped along {:?}", self.tensor, Vec::from_iter(axes))
     }
 }

@@ -47,8 +47,8 @@ fn one_scratch_serves_several_accumulators_and_problems() {
     for has_halves in [true, false] {
         let got = same_on_each(|device| {
             let given = device.upload(&x)?;
-            let launch = if has_halves { gpu::halves::launch } else { gpu::whole::launch };
             output(device, x.len(), |y| {
+                let launch = if has_halves { gpu::halves::launch } else { gpu::whole::launch };
                 launch(device, 1, given.tensor(&[2, 190])?, y.tensor_mut(&[2, 190])?)
             })
         });
