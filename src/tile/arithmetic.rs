@@ -1,7 +1,7 @@
 //! Rust's operators on tiles.
 
-use super::Tile;
 use super::operand::{Joint, Meets, TileOrScalar, pairwise};
+use super::{Condition, Tile};
 use crate::distribution::Distribution;
 use crate::element::{Number, bf16, f16};
 use core::ops::{
@@ -102,8 +102,8 @@ arithmetic! {
     Div div DivAssign div_assign over;
 }
 
-binary!(BitAnd bitand [] bool, |a, b| a & b);
-binary!(BitOr bitor [] bool, |a, b| a | b);
+binary!(BitAnd bitand [] Condition, |a, b| a & b);
+binary!(BitOr bitor [] Condition, |a, b| a | b);
 
 macro_rules! unary {
     ($($trait:ident $method:ident [$($generic:tt)*] $tile:ty => $element:ty, $f:expr;)*) => {$(
@@ -121,6 +121,6 @@ macro_rules! unary {
 unary! {
     Neg neg [T: Number] Tile<T, D> => T, negated;
     Neg neg [T: Number] &Tile<T, D> => T, negated;
-    Not not [] Tile<bool, D> => bool, |x| !x;
-    Not not [] &Tile<bool, D> => bool, |x| !x;
+    Not not [] Tile<Condition, D> => Condition, |x| !x;
+    Not not [] &Tile<Condition, D> => Condition, |x| !x;
 }

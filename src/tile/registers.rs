@@ -27,8 +27,8 @@ type Buffer<T, D> =
 /// # Arithmetic
 ///
 /// `+`, `-`, `*` and `/` work on tiles of numbers and on references to them, as do `&`, `|` and `!` on
-/// tiles of `bool`. [`math`](crate::math) has the comparisons and `select`. Both sides have one element
-/// type. Integers wrap, and dividing one by zero stops the kernel.
+/// the results of [`math`](crate::math)'s comparisons, which are for its `select`. Both sides have one
+/// element type. Integers wrap, and dividing one by zero stops the kernel.
 ///
 /// | one side | the other | the result |
 /// |---|---|---|

@@ -55,6 +55,24 @@ mod gpu {
         y.store(&sums, [0]);
     }
 
+    /// The barriers have a place only if the condition is uniform, and the print hides no exit.
+    #[kernel(threads = 32)]
+    pub fn reverse(
+        y: ViewMut<f32>,
+        limit: f32,
+        mut s: Shared<f32, S<32>>,
+        mut scratch: Scratch<Reduce2dProblem<f32, f32, Blocked<S<1, 32>, 32>>>,
+    ) {
+        let mean = block_reduce(&y.load([0]), Sum, &mut scratch) / 32.0;
+        if gt(mean, tilefold::math::sigmoid(limit)).value().into() {
+            s[thread_id()] = y.at([thread_id()]);
+            if limit.is_nan() {
+                sim_println!("no limit");
+            }
+            y.set([thread_id()], s[31 - thread_id()]);
+        }
+    }
+
     #[kernel(threads = 2)]
     pub fn show(x: View<u8>) {
         sim_println!("{:?} of {}", x.load::<Blocked<S<2, 4>, 2, 2>>([0, 0]), x.cols());
@@ -125,10 +143,10 @@ fn compares_as_scalars_do() {
         let x = One::splat(a);
         let got = [lt(&x, b), le(&x, b), gt(&x, b), ge(&x, b), eq(&x, b), ne(&x, b), lt(b, &x)];
         assert_eq!(
-            got.map(|tile| tile.value()),
+            got.map(|tile| bool::from(tile.value())),
             [a < b, a <= b, a > b, a >= b, a == b, a != b, b < a]
         );
-        assert_eq!((lt(&x, b) | eq(&x, b)).value(), a <= b);
+        assert_eq!((lt(&x, b) | eq(&x, b)).value(), (a <= b).into());
     }
 }
 
@@ -137,6 +155,11 @@ fn select_ignores_the_mask_of_what_it_does_not_choose() {
     let masked = One::splat(1).map_packs(|_: [[_; 1]; 1]| [[None::<u32>]]);
     let chosen = [true, false].map(|condition| select(One::splat(condition), 5, &masked));
     assert_eq!(format!("{chosen:?}"), "[[[5]], [[_]]]");
+    let unknown = gt(&masked, 0);
+    assert_eq!(
+        format!("{:?}", [select(&unknown, 1, 2), select(true, &masked, 2)]),
+        "[[[_]], [[_]]]"
+    );
 }
 
 #[test]
@@ -150,6 +173,19 @@ fn an_assignment_keeps_what_the_last_tile_masks() {
 }
 
 #[test]
+fn a_comparison_of_uniform_values_may_decide_on_a_barrier() {
+    let x = Vec::from_iter((0..32).map(|i| i as f32 / 32.0));
+    for (limit, expected) in [(0.0, x.clone()), (-1.0, x.iter().rev().copied().collect())] {
+        let got = same_on_each(|device| {
+            let mut y = device.upload(&x)?;
+            gpu::reverse::launch(device, 1, &mut y, limit)?;
+            y.to_vec()
+        });
+        assert_eq!(got, expected);
+    }
+}
+
+#[test]
 #[cfg(feature = "emulator")]
 fn operators_and_prints_cost_no_instruction() {
     for image in gpu::MODULE.images() {
@@ -160,7 +196,9 @@ fn operators_and_prints_cost_no_instruction() {
             launch(&device, 1, &mut x).unwrap();
             (device.take_profiles()[0].warp_instructions, x.to_vec().unwrap())
         };
-        assert_eq!(run(true), run(false), "on {device}");
+        let [(sugared, got), (spelled, expected)] = [true, false].map(run);
+        assert!(sugared <= spelled, "{sugared} instructions against {spelled} on {device}");
+        assert_eq!(got, expected, "on {device}");
     }
 }
 

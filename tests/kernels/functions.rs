@@ -117,21 +117,20 @@ fn worst<T: Real>(inputs: impl IntoIterator<Item = (T, T)>) -> [(f64, f64, f64);
     worst
 }
 
-fn assert_within_bounds(worst: [(f64, f64, f64); 8], slack: f64) {
-    println!("{:#?}", BOUNDS.iter().zip(worst).map(|row| format!("{row:?}")).collect::<Vec<_>>());
+fn assert_within_bounds(worst: [(f64, f64, f64); 8]) {
     for ((name, bound), (error, x, y)) in BOUNDS.into_iter().zip(worst) {
-        assert!(error <= bound + slack, "{name} is {error} ulp off at {x:e}, {y:e}");
+        assert!(error <= bound, "{name} is {error} ulp off at {x:e}, {y:e}");
     }
 }
 
 #[test]
 fn f32_stays_within_its_bounds() {
-    assert_within_bounds(worst::<f32>(inputs(100_000)), 0.0);
+    assert_within_bounds(worst::<f32>(inputs(100_000)));
 }
 
 #[test]
 fn f64_stays_within_its_bounds() {
-    assert_within_bounds(worst::<f64>(inputs(100_000)), 0.0);
+    assert_within_bounds(worst::<f64>(inputs(100_000)));
 }
 
 #[test]
