@@ -18,6 +18,7 @@ pub fn attention_softmax(
     mut mma: Scratch<Rows<Mma16x8<4, 8>>>,
     mut mfma: Scratch<Rows<Mfma32x32<2, 2>>>,
 ) {
+    scores.allow_unread();
     if target().lanes() == 64 {
         online(scores, lengths, max_and_sum, &mut staging, &mut mfma);
     } else {
