@@ -2,6 +2,7 @@
 
 use super::{ClusterScratch, ReduceProblem};
 use crate::element::Value;
+use crate::meta::refuse;
 use core::marker::PhantomData;
 
 /// In place of a [`Scratch`](super::Scratch)'s accumulator: any that is no larger than `Largest`.
@@ -43,7 +44,8 @@ impl<A: Value> Holds<A> for A {
 #[diagnostic::do_not_recommend]
 impl<A: Value, Largest: Value> Holds<A> for UpTo<Largest> {
     const SLOT_BYTES: usize = {
-        assert!(A::BYTES <= Largest::BYTES, "this accumulator is larger than the scratch's `UpTo`");
+        let larger = "this accumulator is larger than the scratch's `UpTo`";
+        refuse(if A::BYTES <= Largest::BYTES { None } else { Some(larger) });
         Largest::BYTES
     };
 }

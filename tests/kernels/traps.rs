@@ -67,6 +67,7 @@ pub mod gpu {
     /// The second row starts 8 bytes past a multiple of 16.
     #[kernel(threads = 128)]
     pub fn second_row(x: View<f32, Fixed<2, 1026>>, y: ViewMut<f32, Aligned>) {
+        x.allow_unread();
         y.store(&x.row_view(1).load::<Wide>([0]), [0]);
     }
 

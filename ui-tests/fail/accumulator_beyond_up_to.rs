@@ -13,4 +13,6 @@ mod gpu {
     }
 }
 
-fn main() {}
+fn main() {
+    println!("{:?}", gpu::MODULE);
+}

@@ -6,7 +6,7 @@ mod gpu {
 
     #[kernel(threads = 64)]
     pub fn wrong(y: ViewMut<f32>) {
-        y.store(&Tile::<f32, Shape>::splat(0.0), [0]);
+        y.store(&y.load::<Shape>([0]), [0]);
     }
 }
 
