@@ -88,7 +88,7 @@ fn any_threads_that_divide_a_tile_hold_each_element_once() {
             assert_eq!(held.len(), $threads);
             let mut all = held.concat();
             all.sort();
-            assert!(all.into_iter().eq((0..$rows * $cols).map(|i| [i / $cols, i % $cols])));
+            assert!(all.into_iter().eq((0..$rows).flat_map(|row| (0..$cols).map(move |col| [row, col]))));
         })*};
     }
     check! {
