@@ -1,15 +1,15 @@
-use tilefold::prelude::*;
 use tilefold::scan::{Scan, ScanScratch};
 use tilefold::sort::{Order, SortScratch, sort_pairs};
+use tilefold::{distribution::Blocked, prelude::*};
 
 pub const EXPERTS: usize = 256;
 /// The expert of a block that has no tokens.
 pub const UNUSED: u32 = u32::MAX;
 
 /// A thread for each expert.
-type Experts = Reduce2dShape<S<1, 8>, S<1, EXPERTS>, S<1, 32>, S<1, 1>>;
+type Experts = Blocked<S<1, EXPERTS>, EXPERTS>;
 /// The choices that are sorted at a time.
-type Chunk = Reduce2dShape<S<1, 8>, S<1, 512>, S<1, 64>, S<1, 2>>;
+type Chunk = Blocked<S<1, 512>, EXPERTS>;
 
 /// Groups the tokens by expert, so that each `block` of rows of a matrix product has one expert.
 ///
@@ -60,9 +60,9 @@ pub fn moe_align(
         experts.sweep(|expert, _| _ = counts.atomic_add(expert as usize, 1));
         let sizes = counts.load::<Experts>();
         // How far each expert's choices move, from their place in the chunk to that in `sorted`.
-        counts.store(&next.zip(&offsets.run(&sizes, &mut scanning), |next, first| next - first));
+        counts.store(&(&next - offsets.run(&sizes, &mut scanning)));
         let pairs = experts.zip(&tokens, |expert, token| (counts[expert as usize], token));
         sorted.scatter(&pairs, |(shift, token), [_, place]| ([shift as usize + place], token));
-        next = next.zip(&sizes, |next, size| next + size);
+        next += sizes;
     }
 }

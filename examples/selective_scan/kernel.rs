@@ -10,8 +10,8 @@ type Steps = Reduced<Shape, PerColumn>;
 
 /// Mamba's selective scan of one sequence, with one block for each channel. With `dt = softplus(delta)`,
 /// each step is `h = exp(dt * a) * h + dt * b * u`, and gives `(c · h + d * u) * silu(z)`.
-#[allow(clippy::too_many_arguments)]
 #[kernel(threads = Shape::THREADS)]
+#[expect(clippy::too_many_arguments, reason = "the recurrence has seven inputs")]
 pub fn selective_scan(
     u: View<f32, Aligned>,
     delta: View<f32, Aligned>,

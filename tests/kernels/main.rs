@@ -2,9 +2,9 @@
 //! from its images, and on a GPU where there is one.
 
 mod all_reduce;
+mod arithmetic;
 mod assembly;
 mod atomics;
-mod arithmetic;
 mod barriers;
 mod blocked;
 mod cases;
@@ -36,5 +36,5 @@ mod tiles;
 mod traps;
 mod unaligned;
 mod uniform;
-mod votes;
 mod views;
+mod votes;
