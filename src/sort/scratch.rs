@@ -6,11 +6,14 @@ use crate::arch::memory::Pointer;
 use crate::arch::{self, back_end};
 use crate::distribution::{Axis, Distribution, Of, PerRow};
 use crate::element::Value;
-use crate::meta::Extents;
+use crate::meta::{Extents, refuse};
 use crate::scan::ScanScratch;
 use crate::tile::Tile;
 use crate::tile::turns::{Room, Turns};
 use core::marker::PhantomData;
+
+const TOO_LARGE: &str =
+    "this scratch is for smaller elements: name the largest type, as in `SortScratch<Shape, f64>`";
 
 /// How a sort cuts the rows of `D` into [runs](super::runs).
 pub(super) struct RunLength<D, A>(PhantomData<(D, A)>);
@@ -20,7 +23,7 @@ impl<D: Distribution, A: Axis> RunLength<D, A> {
 
     /// A round costs a thread one search, so long runs pay even if they leave threads idle.
     pub const RUN: u32 = {
-        let wanted = Self::LEN.div_ceil(if D::ROWS * D::COLS < 8 * D::THREADS { 9 } else { 17 });
+        let wanted = Self::LEN.div_ceil(17);
         let run = Self::LEN.div_ceil(if wanted < D::THREADS { wanted } else { D::THREADS });
         (if run < LONGEST_RUN { run | 1 } else { LONGEST_RUN }) as u32
     };
@@ -93,12 +96,7 @@ impl<D: Distribution, Largest: Value, A: Axis> SortScratch<D, Largest, A> {
         x: &Tile<T, D>,
         [to, from]: [&Tile<u32, D>; 2],
     ) -> Tile<T, D> {
-        const {
-            assert!(
-                T::BYTES <= Self::EACH,
-                "this scratch is for smaller elements: name the largest type, as in `SortScratch<Shape, f64>`"
-            );
-        }
+        const { refuse(if T::BYTES <= Self::EACH { None } else { Some(TOO_LARGE) }) }
         let first: Pointer<T> = self.claim();
         let slot = |place: u32, at: [usize; 2]| {
             first.add((at[1 - A::REDUCED] as u32 * Self::LEN + place) as usize)
