@@ -33,6 +33,7 @@
 //! | reduce | [`reduce`], [`op`] |
 //! | scan, sort, select and compact | [`scan`], [`sort`] |
 //! | vote, match and shuffle in a warp; write an instruction that is missing | [`arch`], [`assembly!`] |
+//! | draw random numbers | [`random`] |
 //! | launch | [`runtime`], [`sim`] |
 //!
 //! | feature | adds |
@@ -59,6 +60,7 @@ mod numeric;
 pub mod op;
 pub mod ops;
 pub mod prelude;
+pub mod random;
 pub mod reduce;
 #[cfg(not(tilefold_device))]
 pub mod runtime;
@@ -152,7 +154,7 @@ pub mod __private {
         pub use crate::ops::bodies::*;
         #[cfg(not(tilefold_device))]
         pub use crate::ops::launchers::{
-            CumulativeKernels, NormKernels, ReduceKernels, SortKernels,
+            CumulativeKernels, NormKernels, ReduceKernels, SampleKernels, SortKernels, TopKKernels,
         };
     }
 }

@@ -86,6 +86,21 @@ macro_rules! __operations {
         ] $($rest)* }
     };
 
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: TopK<$t:ty>; $($rest:tt)*) => {
+        $crate::__operations_select! { @top_k $head $done [$($doc)*] $vis, $name $t, [
+            short: THREADS = short_top_k();
+            long: SELECT_THREADS = top_k(memory);
+        ] $($rest)* }
+    };
+
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Sample<$t:ty>; $($rest:tt)*) => {
+        $crate::__operations_select! { @draw $head $done [$($doc)*] $vis, $name $t, FastExponential [
+            logits: View<$t>, temperatures: View<f32>, top_ks: View<u32>, top_ps: View<f32>, min_ps: View<f32>,
+            seeds: View<u64>, offsets: View<u64>, tokens: ViewMut<i64>, log_probs: ViewMut<f32>,
+            raw_log_probs: ViewMut<f32>, cutoffs: ViewMut<f32>, workspace: ViewMut<u64>,
+        ] $($rest)* }
+    };
+
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: $norm:ident<$t:ty>; $($rest:tt)*) => {
         $crate::__operations! { @norm $head $done [$($doc)*] $vis, $name $norm __k::Checked<{ __k::is_float::<$t>() }, $t>, [
             tiny: THREADS = short_norm[{ __k::FEW }]();

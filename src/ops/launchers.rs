@@ -2,6 +2,7 @@
 #![allow(missing_docs, reason = "it is public only for the macro")]
 
 use super::Reduction;
+use super::bodies::select::{SamplePlan, TopKPlan};
 use super::bodies::{Acc, ColumnPlan, Finish, NormPlan, RowPlan, ScanPlan, SortPlan, Walk};
 use crate::element::Float;
 use crate::tile::Aliased;
@@ -111,5 +112,47 @@ pub struct SortKernels<T> {
     pub short: Sorter<T>,
     pub long: Sorter<T>,
     pub merge: Sorter<T>,
+    pub compact: Compact<T>,
+}
+
+/// A number of blocks, the views of [`Ranked`](super::bodies::select::Ranked), and a plan that was made for them.
+pub type Ranker<T> = for<'a> unsafe fn(
+    &Device,
+    usize,
+    Tensor<'a, T>,
+    TensorMut<'a, T>,
+    TensorMut<'a, i64>,
+    TensorMut<'a, u64>,
+    TopKPlan,
+) -> Result<(), Error>;
+
+/// The kernels of top-k.
+#[derive(Clone, Copy)]
+pub struct TopKKernels<T> {
+    pub short: Ranker<T>,
+    pub long: Ranker<T>,
+    pub compact: Compact<T>,
+}
+
+/// The views of [`Drawing`](super::bodies::select::Drawing).
+pub struct SampleTensors<'a, T> {
+    pub logits: Tensor<'a, T>,
+    pub temperatures: Tensor<'a, f32>,
+    pub top_ks: Tensor<'a, u32>,
+    pub top_ps: Tensor<'a, f32>,
+    pub min_ps: Tensor<'a, f32>,
+    pub seeds: Tensor<'a, u64>,
+    pub offsets: Tensor<'a, u64>,
+    pub tokens: TensorMut<'a, i64>,
+    pub log_probs: TensorMut<'a, f32>,
+    pub raw_log_probs: TensorMut<'a, f32>,
+    pub cutoffs: TensorMut<'a, f32>,
+    pub workspace: TensorMut<'a, u64>,
+}
+
+/// The kernels of sampling.
+#[derive(Clone, Copy)]
+pub struct SampleKernels<T> {
+    pub sample: unsafe fn(&Device, usize, SampleTensors<'_, T>, SamplePlan) -> Result<(), Error>,
     pub compact: Compact<T>,
 }

@@ -35,6 +35,7 @@
 pub(crate) mod bodies;
 mod declare;
 mod declare_along;
+mod declare_select;
 mod reduction;
 
 #[cfg(not(tilefold_device))]
@@ -54,11 +55,17 @@ mod reduce;
 #[cfg(not(tilefold_device))]
 mod rows;
 #[cfg(not(tilefold_device))]
+mod sample;
+#[cfg(not(tilefold_device))]
 mod segments;
 #[cfg(not(tilefold_device))]
 mod sort;
 #[cfg(not(tilefold_device))]
 mod strategy;
+#[cfg(not(tilefold_device))]
+mod teams;
+#[cfg(not(tilefold_device))]
+mod top_k;
 #[cfg(not(tilefold_device))]
 mod workspace;
 
@@ -70,4 +77,8 @@ pub use normalize::{LayerNorm, LogSoftmax, NormCall, Normalize, RmsNorm, Softmax
 pub use reduce::{Reduce, ReduceCall};
 pub use reduction::{In, Mean, Reduction, Variance};
 #[cfg(not(tilefold_device))]
+pub use sample::{Sample, SampleCall, Setting};
+#[cfg(not(tilefold_device))]
 pub use sort::{Sort, SortCall};
+#[cfg(not(tilefold_device))]
+pub use top_k::{TopK, TopKCall};

@@ -22,6 +22,7 @@ mod pair;
 mod relay;
 pub(super) mod rows;
 pub(super) mod segment;
+pub mod select;
 pub(super) mod sort;
 pub(super) mod spread;
 pub(super) mod staging;

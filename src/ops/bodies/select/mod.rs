@@ -1,0 +1,44 @@
+//! Top-k and sampling, which both look for the first few elements of a row without sorting it.
+//!
+//! 1. A [`team`] of blocks reads the [`row`] once. The elements that one thread reads are a *group*, and it
+//!    keeps only the best of them, its *leader*.
+//! 2. The block that arrives last goes on alone. No element behind the k-th of the [`leaders`] can be among
+//!    the first k, so it reads again only the few groups whose leaders are not. It lists those
+//!    [`candidates`] in shared memory.
+//! 3. A [`radix`] selection finds the k-th candidate, or the one at which their masses reach a sum.
+//!
+//! Where there are too many candidates to list, each round of the selection reads the row again. All
+//! comparisons and sums are of integers, so no result depends on how the row was shared out.
+
+mod block;
+mod candidates;
+mod choice;
+mod drawing;
+mod keys;
+mod leaders;
+mod masses;
+mod memory;
+mod radix;
+mod row;
+mod sample;
+mod short;
+mod team;
+mod top_k;
+
+pub use super::group::THREADS;
+pub use block::SELECT_THREADS;
+pub use drawing::{Drawing, SamplePlan, Settings};
+pub use masses::FastExponential;
+pub use memory::{SampleMemory, TopKMemory};
+pub use sample::sample;
+pub use short::short_top_k;
+pub use team::{Cover, Teamwork};
+pub use top_k::{Ranked, TopKPlan, top_k};
+
+pub(in crate::ops) use {
+    choice::Filters,
+    memory::MOST_LISTED,
+    row::HELD,
+    short::{EACH_OF_SHORT, LONGEST_SHORT},
+    team::{most_parts, team_bytes},
+};

@@ -1,0 +1,223 @@
+//! A row as aligned vectors, and the groups that its team's threads read.
+//!
+//! Each unit has a stretch of the row, and its lanes take the vectors in turn. With two units of two lanes,
+//! and three *steps*, the vectors belong to these groups:
+//!
+//! ```text
+//! head  0 1 0 1 0 1  2 3 2 3 2 3  tail
+//! ```
+//!
+//! The *edges* are the single elements before the first whole vector and after the last.
+
+use super::super::group::{Divisor, UNIT};
+use super::super::lines::INPUT;
+use super::super::vector::{self, Places, WIDEST, width};
+use super::keys::{Ranking, Span, Unsigned};
+use super::team::{Cover, Team};
+use crate::arch::memory::{Pointer, unpack};
+use crate::arch::{back_end, lanes};
+use crate::element::{Element, Number};
+use crate::meta::{S, unroll};
+use crate::op::is_nan;
+use crate::targets::instruction::Chunk;
+
+/// The vectors that a thread holds at once.
+pub const HELD: usize = 8;
+
+#[derive(Clone, Copy)]
+pub(super) struct Row<T> {
+    start: Pointer<T>,
+    stride: usize,
+    pub len: u32,
+    /// The elements before the first whole vector.
+    head: u32,
+    pub vectors: u32,
+    pub steps: Divisor,
+    units: u32,
+}
+
+/// Some of a thread's elements, and padding in the place of those that it lacks.
+pub(super) struct Held<T> {
+    pub vectors: [Chunk; HELD],
+    pub edge: Option<T>,
+}
+
+impl<T: Number> Row<T> {
+    const WIDTH: u32 = width::<T>() as u32;
+
+    /// # Safety
+    /// `cover` was made for the input at `x`, and the team is one of its own.
+    #[inline]
+    pub unsafe fn new(x: Pointer<T>, cover: &Cover, team: &Team) -> Self {
+        let (start, stride) =
+            (x.add(cover.lines.offset(INPUT, team.line, 0)), cover.lines.strides[INPUT][1]);
+        let to_boundary = (start.address.addr() as u32).wrapping_neg() % 16 / T::BYTES as u32;
+        let (len, steps) = (cover.lines.len as u32, cover.steps);
+        let head = if stride == 1 { to_boundary.min(len) } else { 0 };
+        let vectors = (len - head) / Self::WIDTH;
+        Row { start, stride, len, head, vectors, steps, units: team.units() }
+    }
+
+    #[inline]
+    pub fn positions(&self) -> Span<u32> {
+        Span { first: 0, last: self.len - 1 }
+    }
+
+    /// That of a vector's first element.
+    #[inline]
+    pub fn position(&self, vector: u32) -> u32 {
+        self.head + vector * Self::WIDTH
+    }
+
+    /// The first of the vectors that touch `positions`, and their end.
+    #[inline]
+    pub fn vectors_of(&self, positions: Span<u32>) -> [u32; 2] {
+        let end = (positions.last + 1).saturating_sub(self.head).div_ceil(Self::WIDTH);
+        [positions.first.saturating_sub(self.head) / Self::WIDTH, end.min(self.vectors)]
+    }
+
+    /// A vector of a group, or a number past the last.
+    #[inline]
+    pub fn vector_of(&self, group: u32, step: u32) -> u32 {
+        (group / UNIT * self.steps.divisor + step) * UNIT + group % UNIT
+    }
+
+    /// The positions of a unit that has some. The first unit has the head, and the last the tail.
+    #[inline]
+    pub fn stretch(&self, unit: u32) -> Span<u32> {
+        let start = |unit: u32| self.position(self.vector_of(unit * UNIT, 0).min(self.vectors));
+        let end = if unit + 1 == self.units { self.len } else { start(unit + 1) };
+        Span { first: if unit == 0 { 0 } else { start(unit) }, last: end - 1 }
+    }
+
+    /// # Safety
+    /// `position` is below the length.
+    #[inline]
+    pub unsafe fn at(&self, position: u32) -> T {
+        // SAFETY: the caller's promise, and that to `new`.
+        unsafe { self.start.add(position as usize * self.stride).read() }
+    }
+
+    /// Reads the vectors that the row has of these `numbers`, and gives `padding` for the others.
+    #[inline]
+    pub fn read<const N: usize>(&self, numbers: [u32; N], end: u32, padding: T) -> [Chunk; N] {
+        let (mut vectors, end) = ([vector::filled(padding); N], end.min(self.vectors));
+        // SAFETY: the vectors are in the row, and after the head they are aligned.
+        unsafe {
+            if self.stride == 1 {
+                unroll::<S<N>>(|slot| {
+                    if numbers[slot] < end {
+                        let from = self.start.add(self.position(numbers[slot]) as usize);
+                        vectors[slot] = vector::read(from, true);
+                    }
+                });
+            } else {
+                unroll::<S<N>>(|slot| {
+                    if numbers[slot] < end {
+                        let first = back_end::afresh(self.position(numbers[slot]) as usize);
+                        let from = self.start.add(first * self.stride);
+                        vectors[slot] = vector::gather(|at| from.add(at * self.stride).read());
+                    }
+                });
+            }
+        }
+        vectors
+    }
+
+    /// The position and the element of the edges that one of a unit's lanes looks after.
+    #[inline]
+    pub fn edge(&self, lane: u32, is_wanted: bool) -> Option<(u32, T)> {
+        let (position, end) = match lane.checked_sub(WIDEST as u32) {
+            None => (lane, self.head),
+            Some(place) => (self.position(self.vectors) + place, self.len),
+        };
+        // SAFETY: it is below the length.
+        (is_wanted & (position < end)).then(|| (position, unsafe { self.at(position) }))
+    }
+
+    /// How often a thread fills its registers to read its group.
+    #[inline]
+    pub fn batches(&self) -> u32 {
+        self.steps.divisor.div_ceil(HELD as u32)
+    }
+
+    #[inline]
+    pub fn read_batch(&self, group: u32, batch: u32, padding: T) -> [Chunk; HELD] {
+        let first = self.vector_of(group, batch * HELD as u32);
+        let end = self.vector_of((group | (UNIT - 1)) + 1, 0).min(self.vectors);
+        let (mut vectors, mut numbers) = ([Chunk::default(); HELD], [0; HELD]);
+        unroll::<S<HELD>>(|slot| numbers[slot] = first + slot as u32 * UNIT);
+        if (self.stride != 1) | (numbers[HELD - 1] >= end) {
+            return self.read(numbers, end, padding);
+        }
+        let from = self.start.add(self.position(first) as usize);
+        unroll::<S<HELD>>(|slot| {
+            // SAFETY: the last of them is in the row.
+            vectors[slot] = unsafe { vector::read(from.add(slot * UNIT as usize * width::<T>()), true) };
+        });
+        back_end::end_branch();
+        vectors
+    }
+
+    /// Reads a group. It gives the key of its leader, and its last batch.
+    ///
+    /// A group with nothing better than the worst element has the highest key.
+    #[inline]
+    pub fn read_group<K: Unsigned>(&self, group: u32, ranking: Ranking<T, K>) -> (K, Held<T>) {
+        let (mut leader, mut batch, mut edge) = (K::ONES, 0, None);
+        let vectors = loop {
+            back_end::keep_rolled();
+            let vectors = self.read_batch(group, batch, ranking.worst());
+            leader = leader.min(ranking.key(best_of(&vectors, ranking.greatest_first)));
+            batch += 1;
+            if batch == self.batches() {
+                break vectors;
+            }
+        };
+        if self.vectors * Self::WIDTH != self.len {
+            let owner = if group % UNIT < WIDEST as u32 { 0 } else { self.units - 1 };
+            edge = self.edge(group % UNIT, group / UNIT == owner).map(|(_, x)| x);
+            leader = leader.min(edge.map_or(K::ONES, |x| ranking.key(x)));
+        }
+        let is_worst = leader == ranking.key(ranking.worst());
+        (if is_worst { Ranking::<T, K>::highest() } else { leader }, Held { vectors, edge })
+    }
+}
+
+/// The greatest or the least element, where NaN is the greatest.
+#[inline]
+fn best_of<T: Number>(vectors: &[Chunk; HELD], greatest: bool) -> T {
+    if const { T::INTEGER.is_none() && T::BYTES < 4 } {
+        best_as::<T, f32>(vectors, greatest).cast()
+    } else {
+        best_as::<T, T>(vectors, greatest).cast()
+    }
+}
+
+#[inline]
+fn best_as<T: Number, C: Number>(vectors: &[Chunk; HELD], greatest: bool) -> C {
+    let at = |slot: usize, place: usize| unpack::<T>(vectors[slot], place).cast::<C>();
+    if !greatest {
+        let mut least = at(0, 0);
+        unroll::<S<HELD>>(|slot| {
+            unroll::<Places<T>>(|place| least = least.lesser_number(at(slot, place)));
+        });
+        return least;
+    }
+    if T::INTEGER.is_some() || lanes::is_nvidia() {
+        return vector::extreme::<T, C, S<HELD>>(vectors, true, C::greater);
+    }
+    // Most AMD GPUs have no maximum that keeps NaN, but one comparison finds it in two elements.
+    let mut best = vector::extreme::<T, C, S<HELD>>(vectors, true, C::greater_number);
+    unroll::<S<HELD>>(|slot| {
+        unroll::<Places<T, 2>>(|pair| {
+            let has_nan = is_nan(at(slot, 2 * pair)) | is_nan(at(slot, 2 * pair + 1));
+            best = if has_nan { f32::NAN.cast() } else { best };
+            #[cfg(target_arch = "amdgpu")]
+            if const { C::BYTES == 4 } {
+                best = crate::numeric::apart(best.cast()).cast();
+            }
+        });
+    });
+    best
+}

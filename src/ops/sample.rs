@@ -1,0 +1,322 @@
+//! Draws a token from each row of logits.
+
+use super::along::{Along, flat_output};
+use super::bodies::select::{Filters, SamplePlan, Settings};
+use super::launchers::{SampleKernels, SampleTensors};
+use super::layout::{self, Extent, invalid};
+use super::teams::{LEN_BITS, Teams};
+use super::workspace::{Needs, empty};
+use crate::element::{Float, Value};
+use crate::{Buffer, Device, Error, Tensor, TensorMut};
+
+/// One step of sampling from logits of `f32`, `bf16` or `f16`, as [`operations!`](crate::operations) declares
+/// it. It is one launch, and sorts nothing.
+///
+/// ```
+/// tilefold::operations! {
+///     #[kernels(targets(sm_90))]
+///     mod ops {
+///         pub const SAMPLE: Sample<f32>;
+///     }
+/// }
+///
+/// # fn main() -> Result<(), tilefold::Error> {
+/// let device = tilefold::Device::sim(tilefold::Target::Sm90).strict();
+/// let logits = device.upload(&[0.0, 3.0, 1.0, 2.0, 5.0, 0.0, 5.0, 0.0])?;
+/// let (temperatures, mut log_probs) = (device.upload(&[0.0, 0.7])?, device.zeros(2)?);
+/// let call = ops::SAMPLE.draw(logits.tensor(&[2, 4])?, 1234).offset(0);
+/// let call = call.temperature(&temperatures).top_k(3).top_p(0.9).log_probs(&mut log_probs);
+/// assert!(matches!(call.to_buffer()?.to_vec()?[..], [1, 0 | 2]));
+/// assert_eq!(log_probs.to_vec()?, [0.0, 0.5f32.ln()]);
+/// # Ok(())
+/// # }
+/// ```
+///
+/// The logits are divided by the temperature. Then top-k, top-p and min-p each filter what the one before
+/// has left, as in `transformers`. Equal logits are kept or dropped together.
+///
+/// | row | token | log-probabilities |
+/// |---|---|---|
+/// | has a logit of `inf` | the first such | 0 |
+/// | has a NaN, or only `-inf` | -1 | NaN |
+/// | has a setting out of range in an array | -1 | NaN |
+///
+/// A setting out of range that is given as a number is an error.
+///
+/// Probabilities are whole multiples of 2^-31 of the row's greatest. So a token of less than half that is
+/// never drawn, and a log-probability may be off by 2^-32 for each token of the vocabulary, beside the error
+/// of [`exp2`](crate::math::exp2). A sum or a ratio within 2^-20 of `top_p` or `min_p` counts as reaching it.
+///
+/// A row's results do not depend on the batch, the strides or the run. Between vendors `exp2` differs in
+/// its last bits, and so on rare occasions does a token.
+pub struct Sample<T> {
+    kernels: SampleKernels<T>,
+}
+
+/// A setting of [`SampleCall`]. It comes from one number for all rows, or from a `&Buffer` or a contiguous
+/// [`Tensor`] with one for each.
+pub struct Setting<'a, V>(Source<'a, V>);
+
+enum Source<'a, V> {
+    All(V),
+    Each(Tensor<'a, V>),
+}
+
+impl<V: Value> From<V> for Setting<'_, V> {
+    fn from(value: V) -> Self {
+        Setting(Source::All(value))
+    }
+}
+
+impl<'a, V: Value> From<Tensor<'a, V>> for Setting<'a, V> {
+    fn from(values: Tensor<'a, V>) -> Self {
+        Setting(Source::Each(values))
+    }
+}
+
+impl<'a, V: Value> From<&'a Buffer<V>> for Setting<'a, V> {
+    fn from(values: &'a Buffer<V>) -> Self {
+        Tensor::from(values).into()
+    }
+}
+
+impl<'a, V: Value> Setting<'a, V> {
+    fn number(&self) -> Option<V> {
+        if let Source::All(value) = self.0 { Some(value) } else { None }
+    }
+
+    /// Its array as a vector, which is empty if it has none. The rows have `shape`.
+    fn array(&self, name: &str, device: &'a Device, shape: &[usize]) -> Result<Tensor<'a, V>, Error> {
+        let Source::Each(values) = &self.0 else {
+            // SAFETY: it has no memory.
+            return Ok(unsafe { Tensor::from_raw(device, 0, 0) });
+        };
+        let rows: usize = shape.iter().product();
+        if values.shape() != shape && values.shape() != [rows] {
+            return invalid(format!(
+                "{name} has the shape {:?}, but the rows of the logits have {shape:?}",
+                values.shape()
+            ));
+        }
+        if layout::merged(&layout::axes(values)) != Some((rows, 1)) {
+            return invalid(format!("{name} must be contiguous"));
+        }
+        values.clone().strided(0, &[rows], &[1])
+    }
+}
+
+/// A step of sampling that is set up, and that [`run`](Self::run) or [`to_buffer`](Self::to_buffer) starts.
+///
+/// Each output is contiguous, and has the shape of the logits without their last axis, or is a vector of as
+/// many elements. So has each array of settings. Outputs lie apart from everything else.
+#[must_use]
+pub struct SampleCall<'a, T> {
+    kernels: SampleKernels<T>,
+    logits: Tensor<'a, T>,
+    temperature: Setting<'a, f32>,
+    top_k: Setting<'a, u32>,
+    top_p: Setting<'a, f32>,
+    min_p: Setting<'a, f32>,
+    seed: Setting<'a, u64>,
+    offset: Setting<'a, u64>,
+    /// The three of [`REPORTS`].
+    reports: [Option<TensorMut<'a, f32>>; 3],
+    workspace: Option<TensorMut<'a, u8>>,
+}
+
+const REPORTS: [&str; 3] = ["`log_probs`", "`raw_log_probs`", "`cutoffs`"];
+
+impl<T: Float<Compute = f32>> Sample<T> {
+    #[doc(hidden)]
+    pub const fn __new(kernels: SampleKernels<T>) -> Self {
+        Sample { kernels }
+    }
+
+    /// Sets it up with a temperature of 1 and no filter. The last axis of `logits` is the vocabulary, of 1
+    /// to 2^30 tokens.
+    ///
+    /// A row draws the first two words of [`Philox`](crate::random::Philox) at its seed and its
+    /// [`offset`](SampleCall::offset). If either of those is an array the stream is 0, so that the draw does
+    /// not depend on the row's place. Otherwise the stream is the row's number.
+    pub fn draw<'a>(&self, logits: impl Into<Tensor<'a, T>>, seed: impl Into<Setting<'a, u64>>) -> SampleCall<'a, T> {
+        SampleCall {
+            kernels: self.kernels,
+            logits: logits.into(),
+            temperature: 1.0.into(),
+            top_k: 0.into(),
+            top_p: 1.0.into(),
+            min_p: 0.0.into(),
+            seed: seed.into(),
+            offset: 0.into(),
+            reports: [None, None, None],
+            workspace: None,
+        }
+    }
+}
+
+impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
+    /// Which draw of its seed a row takes, by default 0. Give each step of a generation another.
+    pub fn offset(self, offset: impl Into<Setting<'a, u64>>) -> Self {
+        SampleCall { offset: offset.into(), ..self }
+    }
+
+    /// It is finite and not negative. With 0 or a subnormal, the token is the first greatest logit.
+    pub fn temperature(self, temperature: impl Into<Setting<'a, f32>>) -> Self {
+        SampleCall { temperature: temperature.into(), ..self }
+    }
+
+    /// Keeps the `k` greatest logits. 0 turns it off.
+    pub fn top_k(self, k: impl Into<Setting<'a, u32>>) -> Self {
+        SampleCall { top_k: k.into(), ..self }
+    }
+
+    /// Keeps the fewest greatest logits whose probabilities add up to `p`, and at least one. It is from 0
+    /// to 1, and 1 turns it off.
+    pub fn top_p(self, p: impl Into<Setting<'a, f32>>) -> Self {
+        SampleCall { top_p: p.into(), ..self }
+    }
+
+    /// Keeps the tokens with at least `p` times the greatest probability. It is from 0 to 1, and 0 turns it
+    /// off.
+    pub fn min_p(self, p: impl Into<Setting<'a, f32>>) -> Self {
+        SampleCall { min_p: p.into(), ..self }
+    }
+
+    fn report(mut self, which: usize, y: TensorMut<'a, f32>) -> Self {
+        self.reports[which] = Some(y);
+        self
+    }
+
+    /// Also writes each token's log-probability in the distribution that it was drawn from, after the
+    /// temperature and the filters. That of a greedy choice is 0.
+    pub fn log_probs(self, y: impl Into<TensorMut<'a, f32>>) -> Self {
+        self.report(0, y.into())
+    }
+
+    /// Also writes each token's log-probability in the softmax of the logits as they are. That costs an
+    /// exponential for each logit.
+    pub fn raw_log_probs(self, y: impl Into<TensorMut<'a, f32>>) -> Self {
+        self.report(1, y.into())
+    }
+
+    /// Also writes a logit for each row, such that exactly those which are no less were kept. It leaves out
+    /// tokens of less than 2^-33 of the greatest probability. It is NaN where the token is -1.
+    pub fn cutoffs(self, y: impl Into<TensorMut<'a, f32>>) -> Self {
+        self.report(2, y.into())
+    }
+
+    /// As [`ReduceCall::workspace`](super::ReduceCall::workspace).
+    pub fn workspace(self, bytes: impl Into<TensorMut<'a, u8>>) -> Self {
+        SampleCall { workspace: Some(bytes.into()), ..self }
+    }
+
+    /// The settings that are numbers, with valid ones in the place of arrays.
+    fn settings(&self) -> Result<Settings, Error> {
+        let checked = |setting: &Setting<'_, f32>, name: &str, (most, range): (f32, &str)| {
+            match setting.number().unwrap_or(1.0) {
+                x if (0.0..=most).contains(&x) => Ok(x),
+                x => invalid(format!("`{name}` must be {range}, not {x}")),
+            }
+        };
+        Ok(Settings {
+            temperature: checked(&self.temperature, "temperature", (f32::MAX, "finite and not negative"))?,
+            top_k: self.top_k.number().unwrap_or(0),
+            top_p: checked(&self.top_p, "top_p", (1.0, "from 0 to 1"))?,
+            min_p: checked(&self.min_p, "min_p", (1.0, "from 0 to 1"))?,
+            seed: self.seed.number().unwrap_or(0),
+            offset: self.offset.number().unwrap_or(0),
+        })
+    }
+
+    fn plan(&self) -> Result<(Along<'a, T>, Settings, Needs), Error> {
+        let along = Along::new(&self.logits, -1, LEN_BITS)?;
+        if along.lens[1] == 0 {
+            return invalid(format!("there is no token to draw from logits of the shape {:?}", self.logits.shape()));
+        }
+        let counters = Teams::new::<T>(along.lens[1], usize::MAX).workspace(along.lines());
+        let needs = Needs { copy_bytes: along.copy_bytes(), counters, partial_bytes: 0 };
+        Ok((along, self.settings()?, needs))
+    }
+
+    /// The device memory that the call needs for itself, whatever its settings: none for rows of up to
+    /// 32 KiB, and else at most 5 MiB. A copy may come on top, as for
+    /// [`CumulativeCall`](super::CumulativeCall::workspace_bytes).
+    pub fn workspace_bytes(&self) -> Result<usize, Error> {
+        Ok(self.plan()?.2.bytes())
+    }
+
+    /// Starts it into a new buffer with a token for each row.
+    pub fn to_buffer(self) -> Result<Buffer<i64>, Error> {
+        let mut tokens = self.logits.device().zeros(self.plan()?.0.lines())?;
+        self.run(&mut tokens)?;
+        Ok(tokens)
+    }
+
+    /// Starts it into `tokens`.
+    pub fn run<'y>(self, tokens: impl Into<TensorMut<'y, i64>>) -> Result<(), Error> {
+        let ((along, settings, needs), device) = (self.plan()?, self.logits.device());
+        let shape = &self.logits.shape()[..along.axis];
+        let mut tokens = flat_output("the tensor of tokens", tokens.into(), shape)?;
+        let mut reports = [empty(device), empty(device), empty(device)];
+        for ((report, given), name) in reports.iter_mut().zip(self.reports).zip(REPORTS) {
+            if let Some(given) = given {
+                *report = flat_output(name, given, shape)?;
+            }
+        }
+        let (temperatures, top_ks) =
+            (self.temperature.array("`temperature`", device, shape)?, self.top_k.array("`top_k`", device, shape)?);
+        let (top_ps, min_ps) = (self.top_p.array("`top_p`", device, shape)?, self.min_p.array("`min_p`", device, shape)?);
+        let (seeds, offsets) = (self.seed.array("the seed", device, shape)?, self.offset.array("`offset`", device, shape)?);
+        let all = [
+            &Extent::of("the logits", &self.logits),
+            &Extent::of("`temperature`", &temperatures),
+            &Extent::of("`top_k`", &top_ks),
+            &Extent::of("`top_p`", &top_ps),
+            &Extent::of("`min_p`", &min_ps),
+            &Extent::of("the seed", &seeds),
+            &Extent::of("`offset`", &offsets),
+            &Extent::of("the tokens", &tokens),
+            &Extent::of(REPORTS[0], &reports[0]),
+            &Extent::of(REPORTS[1], &reports[1]),
+            &Extent::of(REPORTS[2], &reports[2]),
+        ];
+        for output in all.len() - 1 - REPORTS.len()..all.len() {
+            all[..output].iter().try_for_each(|other| other.apart_from(all[output]))?;
+        }
+        if let Some(given) = &self.workspace {
+            needs.check(given, &all)?;
+        }
+
+        let has_arrays = temperatures.span() + top_ks.span() + top_ps.span() + min_ps.span() > 0;
+        let (Settings { temperature, top_k, top_p, min_p, .. }, len) = (settings, along.lens[1]);
+        let filters = Filters { temperature, top_k, top_p, min_p, len: len as u32 };
+        let may_wait = has_arrays || filters.needs_total() || reports[1].span() > 0;
+        // Blocks that wait take at most a quarter of the GPU, so that other streams cannot starve them.
+        let teams = Teams::new::<T>(len, if may_wait { device.resident_blocks() / 4 } else { usize::MAX });
+        let kernels = self.kernels;
+        needs.provide(device, self.workspace, |mut parts| {
+            along.for_each_piece((kernels.compact, parts.copy), [teams.rows_at_once(), 1], |piece| {
+                let (cover, blocks) = (teams.cover(piece.lines), piece.lines.count as usize * teams.parts);
+                let [log_probs, raw_log_probs, cutoffs] = reports.each_mut().map(TensorMut::reborrow);
+                let tensors = SampleTensors {
+                    logits: piece.x,
+                    temperatures: temperatures.clone(),
+                    top_ks: top_ks.clone(),
+                    top_ps: top_ps.clone(),
+                    min_ps: min_ps.clone(),
+                    seeds: seeds.clone(),
+                    offsets: offsets.clone(),
+                    tokens: tokens.reborrow(),
+                    log_probs,
+                    raw_log_probs,
+                    cutoffs,
+                    workspace: parts.counters.reborrow(),
+                };
+                let plan = SamplePlan { cover, first_row: piece.first_output, settings, has_arrays };
+                // SAFETY: the plan and the grid cover these rows, the arrays have all rows, `needs` sized the
+                // workspace, and no more blocks wait for one another than the device runs at once.
+                unsafe { (kernels.sample)(device, blocks, tensors, plan) }
+            })
+        })
+    }
+}
