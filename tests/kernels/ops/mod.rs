@@ -6,6 +6,8 @@ mod every;
 mod norms;
 mod order;
 mod reductions;
+mod sample;
+mod top_k;
 
 use crate::support::*;
 use rand::prelude::*;
@@ -133,4 +135,14 @@ fn variance(x: &[f64]) -> f64 {
 /// [`same_on_each`], or for an input that the simulator would take long over, [`on_images`].
 fn same_for<T: std::fmt::Debug>(elements: usize, test: impl Fn(&Device) -> Outcome<T>) -> T {
     if elements < 20_000 { same_on_each(test) } else { same_of(on_images(test)) }
+}
+
+/// [`on_images`], and beside emulators also on one simulator.
+fn on_some<T>(test: impl Fn(&Device) -> Outcome<T>) -> Vec<(Device, T)> {
+    let (mut results, simulator) = (on_images(&test), Device::sim(Target::Gfx942).strict());
+    if cfg!(feature = "emulator") {
+        let result = test(&simulator).unwrap_or_else(|error| panic!("on {simulator}: {error}"));
+        results.push((simulator, result));
+    }
+    results
 }
