@@ -220,7 +220,7 @@ fn of_rows<const LEN: usize>(rows: &[([f32; LEN], Asked)]) -> Vec<Vec<Given>> {
 #[test]
 fn the_largest_draw_is_no_token_of_probability_zero() {
     // The masses add up to 2^32, so no greater draw would reach a further point.
-    let asked = Asked { offset: 0x7fff_0000, ..PLAIN };
+    let asked = Asked { offset: 1_538_303_059, ..PLAIN };
     assert_eq!(Philox::new(asked.seed).words(asked.offset)[1], u32::MAX);
     let row = [0.0, 0.5, 0.5, 0.0].map(f32::ln);
     for given in of_rows(&[asked, Asked { top_k: 3, ..asked }, Asked { top_p: 0.99, ..asked }].map(|asked| (row, asked))) {
@@ -308,6 +308,6 @@ fn bad_calls_are_refused() -> Outcome {
     refused(call().log_probs(&mut device.zeros(3)?), "`log_probs` has the shape [3]");
     refused(gpu::OF_F32.draw(&device.zeros(0)?, 0), "no token to draw");
     let none = Tensor::from(&x).strided(0, &[0, 3], &[3, 1])?;
-    assert_eq!(gpu::OF_F32.draw(none, 0).to_buffer()?.to_vec()?, []);
+    assert!(gpu::OF_F32.draw(none, 0).to_buffer()?.to_vec()?.is_empty());
     Ok(())
 }
