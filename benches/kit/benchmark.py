@@ -60,7 +60,7 @@ class Bench:
         }
         if case.is_example:
             entrants["compiled"] = lambda: [pytorch.compiled(case, rehearsal=self.rehearsal)]
-        elif case.op != "sort" or case.cols <= MOST_SORTED_BY_TRITON:
+        elif not case.is_selection and (case.op != "sort" or case.cols <= MOST_SORTED_BY_TRITON):
             entrants["Triton"] = partial(self.with_triton, case)
         if Cub.has(case):
             entrants["CUB"] = partial(self.with_cub, case)

@@ -40,6 +40,11 @@ class Case:
     def is_example(self) -> bool:
         return self.op in (*QUANTIZED, "sampling", "moe_router")
 
+    @property
+    def is_selection(self) -> bool:
+        """Whether it is the ready-made top-k or sampling."""
+        return self.op.partition("_")[0] in ("top", "sample")
+
     def inputs(self, device: str) -> Tensors:
         """A fresh set. The first is the matrix, and any after the third are for peers alone."""
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use cudarc::driver::CudaContext;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};
-use tilefold::ops::{Cumulative, NormCall, Reduce, Reduction, Softmax, Sort};
+use tilefold::ops::{Cumulative, NormCall, Reduce, Reduction, Sample, Softmax, Sort, TopK};
 use tilefold::prelude::*;
 use tilefold::runtime::{Emulator, Profile};
 use tilefold::tile::Access;
@@ -27,6 +27,10 @@ tilefold::operations! {
         pub const CUMSUM_BF16: Cumulative<bf16, Sum>;
         pub const SORT_F32: Sort<f32>;
         pub const SORT_BF16: Sort<bf16>;
+        pub const TOP_K_F32: TopK<f32>;
+        pub const TOP_K_BF16: TopK<bf16>;
+        pub const SAMPLE_F32: Sample<f32>;
+        pub const SAMPLE_BF16: Sample<bf16>;
     }
 }
 
@@ -113,6 +117,21 @@ impl<'a> Call<'a> {
         Ok(call.run(self.vector::<T, _>(1)?, self.vector::<i64, _>(2)?)?)
     }
 
+    /// The values have k columns.
+    fn top_k<T: Number>(&self, op: &TopK<T>) -> Result<()> {
+        let (x, values) = (self.matrix::<T, _>(0)?, self.matrix::<T, _>(1)?);
+        let call = op.along(x, 1, values.shape()[1]).workspace(self.vector::<u8, _>(3)?);
+        Ok(call.run(values, self.vector::<i64, _>(2)?)?)
+    }
+
+    /// The `name` says which filters are on, as in `selection.py`.
+    fn sample<T: Float<Compute = f32>>(&self, op: &Sample<T>, name: &str) -> Result<()> {
+        let call = op.draw(self.matrix::<T, _>(0)?, 0).temperature(self.scalar);
+        let call = if name.contains("top_k") { call.top_k(64) } else { call };
+        let call = if name.contains("top") { call.top_p(0.9) } else { call };
+        Ok(call.workspace(self.vector::<u8, _>(2)?).run(self.vector::<i64, _>(1)?)?)
+    }
+
     /// After the input come a weight and, if `has_bias`, a bias.
     fn norm<T: Float>(&self, norm: NormCall<'a, T>, has_bias: bool) -> Result<()> {
         let (norm, y) = (norm.weight(self.vector::<T, _>(1)?), 2 + usize::from(has_bias));
@@ -171,6 +190,10 @@ impl<'a> Call<'a> {
             ("cumsum_bf16", _) => self.cumsum(&ops::CUMSUM_BF16)?,
             ("sort_f32", _) => self.sort(&ops::SORT_F32)?,
             ("sort_bf16", _) => self.sort(&ops::SORT_BF16)?,
+            ("top_k_f32", _) => self.top_k(&ops::TOP_K_F32)?,
+            ("top_k_bf16", _) => self.top_k(&ops::TOP_K_BF16)?,
+            _ if name.starts_with("sample_") && name.ends_with("_f32") => self.sample(&ops::SAMPLE_F32, name)?,
+            _ if name.starts_with("sample_") => self.sample(&ops::SAMPLE_BF16, name)?,
             ("add_rmsnorm_quant_int8_bf16", 4096) => quantize!(i8, Row4096, 4096),
             ("add_rmsnorm_quant_int8_bf16", 7168) => quantize!(i8, Row7168, 7168),
             ("add_rmsnorm_quant_fp8_bf16", 4096) => quantize!(f8e4m3, Row4096, 4096),

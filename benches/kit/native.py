@@ -5,6 +5,7 @@ from ctypes import c_bool, c_char_p, c_float, c_int, c_size_t, c_uint64, c_void_
 from pathlib import Path
 from typing import Any
 
+import selection
 import torch
 from cases import CHOSEN, EPSILON, EXPERTS, QUANTIZED, TEMPERATURE, Case, Tensors
 
@@ -77,6 +78,15 @@ class Tilefold:
             weights, counts = x.new_empty((rows, CHOSEN)), experts.new_zeros(EXPERTS)
             self.launch(case, x, experts, weights, counts)
             return experts, weights, counts
+        if case.op == "top_k":
+            values = x.new_empty((rows, selection.k_of(x)))
+            indices = torch.empty_like(values, dtype=torch.int64)
+            self.launch(case, x, values, indices, self.workspace)
+            return values, indices
+        if filters := selection.SAMPLING.get(case.op):
+            tokens = x.new_empty(rows, dtype=torch.int64)
+            self.launch(case, x, tokens, self.workspace, scalar=filters.temperature)
+            return (tokens,)
         if case.op == "sort":
             values, indices = torch.empty_like(x), torch.empty_like(x, dtype=torch.int64)
             self.launch(case, x, values, indices, self.workspace)

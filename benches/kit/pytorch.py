@@ -3,6 +3,7 @@
 import math
 from functools import partial
 
+import selection
 import torch
 from cases import CHOSEN, EPSILON, EXPERTS, QUANTIZED, TEMPERATURE, Call, Case, Tensors
 
@@ -49,6 +50,7 @@ EAGER: dict[str, Call] = {
     "softmax": lambda x: (x.softmax(1),),
     "rms_norm": lambda x, w: (torch.nn.functional.rms_norm(x, w.shape, w, EPSILON),),
     "layer_norm": lambda x, w, b, *_: (torch.nn.functional.layer_norm(x, w.shape, w, b, EPSILON),),
+    **selection.EAGER,
     "sampling": sampling,
     "moe_router": moe_router,
     **{op: partial(add_rmsnorm_quant, narrow) for op, narrow in QUANTIZED.items()},
@@ -65,6 +67,9 @@ def compiled(case: Case, *, rehearsal: bool) -> Call:
 
 def reference(case: Case, inputs: Tensors) -> Tensors:
     """The outputs before their last rounding. The inputs stay as they are."""
+    if case.is_selection:
+        # It has no one right result, so its check takes the input.
+        return (inputs[0].double(),)
     if case.op in QUANTIZED:
         x, residual, weight = inputs
         total = residual + x
@@ -77,6 +82,9 @@ def check(case: Case, outputs: Tensors, expected: Tensors, *, lenient: bool) -> 
 
     A peer gets `lenient`, since it may round to bf16 more often or less.
     """
+    if case.is_selection:
+        selection.check(case, outputs, *expected)
+        return
     noise = {
         "sum": 1e-5 * math.sqrt(case.cols),
         # A peer may round its running sum to bf16.

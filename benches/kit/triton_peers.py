@@ -257,7 +257,7 @@ RUNNERS: dict[str, Call] = {
 
 
 def strategies(case: Case) -> list[Call]:
-    if case.op == "sort" and case.cols > MOST_SORTED_BY_TRITON:
+    if case.is_selection or (case.op == "sort" and case.cols > MOST_SORTED_BY_TRITON):
         return []
     is_split = case.op in ("sum", "softmax") and case.rows <= MOST_SPLIT_ROWS
     is_split &= 2 * TILE <= case.cols <= 64 * TILE

@@ -98,9 +98,10 @@ impl Candidate {
         case: &Case,
         ptxas: Option<&Path>,
     ) -> Result<Vec<Profile>> {
-        // The peers never branch on a value, but for CUB's argmax.
+        // The peers never branch on a value, but for CUB's argmax and the second launch of a selection.
         let mut memory = Memory::new();
-        if self.library != "CUB" || case.op != Op::ArgMax {
+        let selects = (case.op == Op::TopK || case.op.draws()) && self.launches.len() == 2;
+        if !selects && (self.library != "CUB" || case.op != Op::ArgMax) {
             memory.insert("x".into(), Buffer::zeroed(case.input_bytes())?);
         }
         let profile = |step: &Step| {
@@ -110,7 +111,7 @@ impl Candidate {
             let sampled = SAMPLED_ELEMENTS * blocks / case.elements() as u64;
             // A block of CUB's scan waits for those before it.
             let is_chained = self.configuration == "DeviceScan";
-            options.most_blocks = (!is_chained).then_some(sampled.clamp(2, 64));
+            options.most_blocks = (!is_chained && !selects).then_some(sampled.clamp(2, 64));
             options.ptxas = ptxas.map(Into::into);
             let profile = kernel.profile(&launch, &options)?;
             ensure!(ptxas.is_none() || profile.registers.is_some(), profile.notes.join(" "));
@@ -121,7 +122,9 @@ impl Candidate {
 
     /// Runs every block of the same kernels on a small input, and checks the answer.
     pub fn check(&self, folder: &Path, case: &Case) -> Result<()> {
-        let (case, mut memory) = (Case { shape: self.trial_shape, ..*case }, Memory::new());
+        // CUB's way to the top k is a sort.
+        let op = if self.library == "CUB" && case.op == Op::TopK { Op::Sort } else { case.op };
+        let (case, mut memory) = (Case { shape: self.trial_shape, op, ..*case }, Memory::new());
         for step in &self.trial {
             let (kernel, launch) = step.prepare(folder, &case, &mut memory)?;
             kernel.run(&launch)?;

@@ -1,5 +1,6 @@
 //! The shapes, from the list that the GPU kit reads too.
 
+use crate::selection;
 use anyhow::{Context, Result, bail};
 use std::fmt;
 use tilefold::Target;
@@ -18,11 +19,21 @@ pub enum Op {
     LayerNorm,
     Cumsum,
     Sort,
+    TopK,
+    Sample,
+    SampleTopK,
+    SampleTopP,
+    SampleFlatTopP,
 }
 
 impl Op {
     pub fn name(self) -> &'static str {
-        ["sum", "argmax", "softmax", "rms_norm", "layer_norm", "cumsum", "sort"][self as usize]
+        ["sum", "argmax", "softmax", "rms_norm", "layer_norm", "cumsum", "sort", "top_k", "sample", "sample_top_k", "sample_top_p", "sample_flat_top_p"][self as usize]
+    }
+
+    /// Whether it is a step of sampling, with any filters.
+    pub fn draws(self) -> bool {
+        selection::filters(self).is_some()
     }
 
     pub fn is_reduction(self) -> bool {
@@ -79,7 +90,12 @@ impl Case {
     }
 
     pub fn outputs(&self) -> usize {
-        self.elements() / if self.op.is_reduction() { self.shape[1] } else { 1 }
+        let each = match self.op {
+            Op::TopK => selection::k(self),
+            op if op.is_reduction() || op.draws() => 1,
+            _ => self.shape[1],
+        };
+        self.elements() / self.shape[1] * each
     }
 
     /// The input once, and the weight and the bias once for each row, as a profile counts requests.
@@ -89,12 +105,12 @@ impl Case {
 
     /// Of the first output, which is the one that is checked.
     pub fn output_bytes(&self) -> usize {
-        self.outputs() * if self.op == Op::ArgMax { 8 } else { self.element.bytes() }
+        self.outputs() * if self.op == Op::ArgMax || self.op.draws() { 8 } else { self.element.bytes() }
     }
 
-    /// A sort also writes indices.
+    /// A sort and top-k also write indices.
     pub fn ideal_written(&self) -> usize {
-        self.output_bytes() + if self.op == Op::Sort { 8 * self.outputs() } else { 0 }
+        self.output_bytes() + if matches!(self.op, Op::Sort | Op::TopK) { 8 * self.outputs() } else { 0 }
     }
 
     /// Whether every contiguous row starts on a multiple of 16 bytes.
@@ -140,6 +156,11 @@ fn parse(line: &str) -> Result<Vec<Case>> {
         "layer_norm" => Op::LayerNorm,
         "cumsum" => Op::Cumsum,
         "sort" => Op::Sort,
+        "top_k" => Op::TopK,
+        "sample" => Op::Sample,
+        "sample_top_k" => Op::SampleTopK,
+        "sample_top_p" => Op::SampleTopP,
+        "sample_flat_top_p" => Op::SampleFlatTopP,
         _ => bail!("there is no operation {name:?}"),
     };
     let mut axis = || words.next().unwrap_or("1").split(',');

@@ -1,12 +1,13 @@
 //! The inputs, and the right answer for them.
 
 use crate::cases::{Case, Op, Type};
+use crate::selection;
 use anyhow::{Result, ensure};
 use std::sync::LazyLock;
 use tilefold::element::bf16;
 
-/// An input of more bytes is zeros, which take no memory until a sampled block reads them. No argmax
-/// or sort has one, and no other operation needs to look at a value to know what to do next.
+/// An input of more bytes is zeros, which take no memory until a sampled block reads them. No argmax,
+/// sort or selection has one, and no other operation needs to look at a value to know what to do next.
 pub const MOST_RANDOM_BYTES: usize = 32 << 20;
 pub const INPUTS: [&str; 3] = ["x", "weight", "bias"];
 pub const EPSILON: f64 = 1e-5;
@@ -69,6 +70,10 @@ fn reference(case: &Case, row: &[f64]) -> Vec<f64> {
             sorted.sort_by(f64::total_cmp);
             sorted
         }
+        Op::TopK => selection::greatest_first(row)[..selection::k(case)].to_vec(),
+        Op::Sample | Op::SampleTopK | Op::SampleTopP | Op::SampleFlatTopP => {
+            unreachable!("a draw is checked by itself")
+        }
         Op::Softmax => {
             let total: f64 = row.iter().map(|x| (x - top).exp()).sum();
             row.iter().map(|x| (x - top).exp() / total).collect()
@@ -96,20 +101,25 @@ pub fn check(case: &Case, read: impl FnOnce(usize, &mut [u8]) -> Result<()>) -> 
     read((rows - checked) * row_bytes, &mut y)?;
     let got = |place: usize| match (case.op, case.element) {
         // CUB's pairs have the index where an `i64` has its low half.
-        (Op::ArgMax, _) => f64::from(u32::from_le_bytes(y.as_chunks().0[2 * place])),
+        (op, _) if op == Op::ArgMax || op.draws() => f64::from(u32::from_le_bytes(y.as_chunks().0[2 * place])),
         (_, Type::F32) => f32::from_le_bytes(y.as_chunks().0[place]).into(),
         (_, Type::Bf16) => bf16::from_le_bytes(y.as_chunks().0[place]).to_f64(),
     };
     let rounding = if case.element == Type::F32 { 1e-4 } else { 1.0 / 128.0 };
     let (relative, absolute) = match case.op {
-        Op::ArgMax | Op::Sort => (0.0, 0.0),
         Op::Sum | Op::Cumsum => (rounding, 1e-4 * (length as f64).sqrt()),
         Op::Softmax => (rounding, 0.0),
         Op::RmsNorm | Op::LayerNorm => (rounding, 1e-4),
+        _ => (0.0, 0.0),
     };
     for (place, row) in (rows - checked..rows).enumerate() {
         let first = row / inner * length * inner + row % inner;
         let values: Vec<_> = (0..length).map(|i| value(case.element, first + i * inner)).collect();
+        if let Some(filters) = selection::filters(case.op) {
+            let is_right = selection::may_be_drawn(filters, &values, row, got(place) as usize);
+            ensure!(is_right, "row {row} of {case} cannot draw the token {}", got(place));
+            continue;
+        }
         let expected = reference(case, &values);
         for (i, want) in expected.iter().enumerate() {
             let got = got(place * expected.len() + i);

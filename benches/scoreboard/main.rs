@@ -13,6 +13,7 @@ mod ours;
 mod peers;
 mod quick;
 mod sass;
+mod selection;
 mod store;
 mod table;
 mod targets;

@@ -3,7 +3,7 @@
 use crate::cases::{Case, Op, Type};
 use crate::figures::{Figures, main_launch};
 use crate::store::Store;
-use crate::{data, sass};
+use crate::{data, sass, selection};
 use anyhow::{Context, Result};
 use tilefold::runtime::{Emulator, Module, Profile};
 use tilefold::{Buffer, Device, Tensor, TensorMut};
@@ -46,6 +46,18 @@ macro_rules! call {
         let mut indices = $with.x.device().uninit($with.case.elements())?;
         let call = $op.along($with.x.reinterpret::<$t>().reshape(shape)?, axis);
         call.run($with.y.reinterpret(), &mut indices)
+    }};
+    (TopK $t:ident $op:expr, $with:ident) => {{
+        let (shape, axis) = $with.case.tensor();
+        let mut indices = $with.x.device().uninit($with.case.outputs())?;
+        let x = $with.x.reinterpret::<$t>().reshape(shape)?;
+        $op.along(x, axis, selection::k($with.case)).run($with.y.reinterpret(), &mut indices)
+    }};
+    (Sample $t:ident $op:expr, $with:ident) => {{
+        let asked = selection::filters($with.case.op).expect("it draws");
+        let call = $op.draw($with.x.reinterpret::<$t>().reshape($with.case.tensor().0)?, 0);
+        let call = call.temperature(asked.temperature).top_k(asked.top_k).top_p(asked.top_p);
+        call.run($with.y.reinterpret())
     }};
     (RmsNorm $t:ident $op:expr, $with:ident) => {{
         let [weight, _] = $with.affine.map(Tensor::reinterpret::<$t>);
@@ -103,6 +115,10 @@ built! {
     cumsum_bf16 "cumsum_bf16": Cumsum Bf16, Cumulative<bf16, Sum>;
     sort_f32 "sort_f32": Sort F32, Sort<f32>;
     sort_bf16 "sort_bf16": Sort Bf16, Sort<bf16>;
+    top_k_f32 "top_k_f32": TopK F32, TopK<f32>;
+    top_k_bf16 "top_k_bf16": TopK Bf16, TopK<bf16>;
+    sample_f32 "sample_f32": Sample F32, Sample<f32>;
+    sample_bf16 "sample_bf16": Sample Bf16, Sample<bf16>;
 }
 
 /// At least `len` bytes of the input `name`. Words upload faster than bytes.
@@ -164,7 +180,8 @@ fn is_fair(case: &Case, main: &Profile) -> bool {
 }
 
 pub fn run(case: &Case, store: &Store) -> Result<Run> {
-    let built = BUILT.iter().find(|&&(op, element, ..)| (op, element) == (case.op, case.element));
+    let wanted = (if case.op.draws() { Op::Sample } else { case.op }, case.element);
+    let built = BUILT.iter().find(|&&(op, element, ..)| (op, element) == wanted);
     let &(.., ref module, call) = built.context("this build leaves the operation out")?;
     let image = module.image(case.target).context("this build leaves the target out")?;
     let is_small = case.input_bytes() <= data::MOST_RANDOM_BYTES;

@@ -16,12 +16,13 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use tilefold_emulator::Profile;
 
 /// The code that a peer's figures depend on, besides the emulator.
-const MEASURING: [&str; 5] = [
+const MEASURING: [&str; 6] = [
     include_str!("candidate.rs"),
     include_str!("data.rs"),
     include_str!("figures.rs"),
     include_str!("peers.rs"),
     include_str!("sass.rs"),
+    include_str!("selection.rs"),
 ];
 
 /// `peers/serve.py`, which ends when its input closes.

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import cub_along
 import cub_plans
+import select_plans
 import triton_plans
 from plans import Case
 
@@ -23,8 +24,11 @@ def main() -> None:
     for line in sys.stdin:
         target, op, dtype, *shape = line.split()
         case = Case(target, op, dtype, *map(int, shape))
-        found = triton_plans.candidates(case) + cub_plans.candidates(tools, cache, case)
-        found += cub_along.candidates(tools, cache, case)
+        if op in select_plans.OPS:
+            found = select_plans.candidates(tools, cache, case)
+        else:
+            found = triton_plans.candidates(case) + cub_plans.candidates(tools, cache, case)
+            found += cub_along.candidates(tools, cache, case)
         print(json.dumps([asdict(candidate) for candidate in found]), flush=True)
 
 

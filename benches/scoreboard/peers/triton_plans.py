@@ -68,7 +68,7 @@ def build(
     target: GPUTarget,
     warps: int,
     arguments: tuple[tuple[str, tuple[tuple[str, int], ...]], ...],
-    constants: tuple[tuple[str, int], ...],
+    constants: tuple[tuple[str, float], ...],
 ) -> tuple[str, Any]:
     types = [kind for kind, _ in arguments] + ["constexpr"] * len(constants)
     attributes = {(i,): [list(hint) for hint in known] for i, (_, known) in enumerate(arguments)}
@@ -82,7 +82,7 @@ def build(
 
 
 def launch(
-    case: Case, kernel: Any, grid: tuple[int, int], warps: int, *given: Array | int, **sizes: int
+    case: Case, kernel: Any, grid: tuple[int, int], warps: int, *given: Array | int, **sizes: float
 ) -> Launch:
     if case.target.startswith("sm_"):
         target = GPUTarget("cuda", int(case.target.removeprefix("sm_")), case.lanes)

@@ -3,7 +3,6 @@
 use super::*;
 use tilefold::ops::{Sample, SampleCall};
 use tilefold::random::{Philox, uniform_f64};
-use tilefold::sim::Simulator;
 
 tilefold::operations! {
     #[kernels(targets(sm_90, gfx942, gfx1100), listings)]
@@ -272,7 +271,10 @@ fn extreme_logits_and_temperatures_are_certain() {
 /// Rows draw from their streams, and steps from their offsets. The limits are exceeded once in 1000 times.
 #[test]
 fn tokens_follow_the_distribution() -> Outcome {
-    let (device, [steps, rows]) = (Device::from(Simulator::new(Target::Sm90).without_race_checks()), [4, 256]);
+    // Unoptimised, the simulator takes far longer over a block.
+    let emulator = emulators(&[Target::Sm90]).pop();
+    let [steps, rows] = [4, if emulator.is_some() { 1024 } else { 32 }];
+    let device = emulator.unwrap_or(Device::sim(Target::Sm90));
     let row = [1.0, -0.5, f32::NEG_INFINITY, 0.3, 2.0, 0.0, 1.2, -0.2, 0.9];
     let (x, wide) = (device.upload(&row)?, row.map(f64::from));
     let filtered = Asked { temperature: 1.5, top_k: 6, top_p: 0.8, ..PLAIN };

@@ -103,7 +103,7 @@ def sampling_agrees(runner: Path, element: str, x: torch.Tensor, settings: Setti
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runner", type=Path, help="selection.rs, built")
+    parser.add_argument("runner", type=Path, help="real_logits.rs, built")
     runner = parser.parse_args().runner
     torch.set_num_threads(1)
     logits, outcomes = model_logits(), []

@@ -1,4 +1,4 @@
-//! Applies top-k or sampling to the rows of a matrix on the simulator, for `selection.py`.
+//! Applies top-k or sampling to the rows of a matrix on the simulator, for `real_logits.py`.
 //!
 //! The elements come on standard input, and the outputs go to standard output one after another, all as
 //! little-endian `f64`.
