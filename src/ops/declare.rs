@@ -97,7 +97,7 @@ macro_rules! __operations {
         $crate::__operations_select! { @draw $head $done [$($doc)*] $vis, $name $t, FastExponential [
             logits: View<$t>, temperatures: View<f32>, top_ks: View<u32>, top_ps: View<f32>, min_ps: View<f32>,
             seeds: View<u64>, offsets: View<u64>, tokens: ViewMut<i64>, log_probs: ViewMut<f32>,
-            raw_log_probs: ViewMut<f32>, cutoffs: ViewMut<f32>, workspace: ViewMut<u64>,
+            raw_log_probs: ViewMut<f32>, cutoffs: ViewMut<f32>,
         ] $($rest)* }
     };
 

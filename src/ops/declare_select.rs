@@ -14,10 +14,12 @@ macro_rules! __operations_select {
                     x: View<$t>,
                     values: ViewMut<$t>,
                     indices: ViewMut<i64>,
-                    workspace: ViewMut<u64>,
+                    meetings: ViewMut<u64>,
+                    leaders: ViewMut<u32>,
                     plan: __k::select::TopKPlan,
                     $($memory: Shared<u32, __k::select::TopKMemory<$t>>,)?
                 ) {
+                    let workspace = __k::select::Teamwork { meetings, leaders };
                     let views = __k::select::Ranked { x, values, indices, workspace };
                     // SAFETY: the launcher's promise.
                     unsafe { __k::select::$body(views, plan, $(&$memory)?) }
@@ -33,7 +35,7 @@ macro_rules! __operations_select {
                 $(#[doc = $doc])*
                 $vis const $name: $crate::ops::TopK<$t> = $crate::ops::TopK::__new(__k::TopKKernels {
                     // SAFETY: each field is an `unsafe fn` with the kernel's own conditions.
-                    $($kernel: |a, b, c, d, e, f, g| unsafe { [<$name:lower _ $kernel>]::launch(a, b, c, d, e, f, g) },)*
+                    $($kernel: |a, b, c, d, e, f, g, h| unsafe { [<$name:lower _ $kernel>]::launch(a, b, c, d, e, f, g, h) },)*
                     compact: |a, b, c, d, e| [<$name:lower _compact>]::launch(a, b, c, d, e),
                 });
             }
@@ -48,10 +50,12 @@ macro_rules! __operations_select {
             #[allow(clippy::too_many_arguments)]
             unsafe fn [<$name:lower _draw>](
                 $($view: $kind<$element>,)*
+                meetings: ViewMut<u64>,
+                leaders: ViewMut<u32>,
                 plan: __k::select::SamplePlan,
                 memory: Shared<u32, __k::select::SampleMemory>,
             ) {
-                let views = __k::select::Drawing { $($view),* };
+                let views = __k::select::Drawing { $($view,)* workspace: __k::select::Teamwork { meetings, leaders } };
                 // SAFETY: the launcher's promise.
                 unsafe { __k::select::sample::<$t, __k::select::$exponential>(views, plan, &memory) }
             }
@@ -66,7 +70,7 @@ macro_rules! __operations_select {
                 $vis const $name: $crate::ops::Sample<$t> = $crate::ops::Sample::__new(__k::SampleKernels {
                     // SAFETY: the field is an `unsafe fn` with the kernel's own conditions.
                     sample: |device, blocks, tensors, plan| unsafe {
-                        [<$name:lower _draw>]::launch(device, blocks, $(tensors.$view,)* plan)
+                        [<$name:lower _draw>]::launch(device, blocks, $(tensors.$view,)* tensors.meetings, tensors.leaders, plan)
                     },
                     compact: |a, b, c, d, e| [<$name:lower _compact>]::launch(a, b, c, d, e),
                 });

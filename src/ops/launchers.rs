@@ -123,6 +123,7 @@ pub type Ranker<T> = for<'a> unsafe fn(
     TensorMut<'a, T>,
     TensorMut<'a, i64>,
     TensorMut<'a, u64>,
+    TensorMut<'a, u32>,
     TopKPlan,
 ) -> Result<(), Error>;
 
@@ -147,7 +148,8 @@ pub struct SampleTensors<'a, T> {
     pub log_probs: TensorMut<'a, f32>,
     pub raw_log_probs: TensorMut<'a, f32>,
     pub cutoffs: TensorMut<'a, f32>,
-    pub workspace: TensorMut<'a, u64>,
+    pub meetings: TensorMut<'a, u64>,
+    pub leaders: TensorMut<'a, u32>,
 }
 
 /// The kernels of sampling.

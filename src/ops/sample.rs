@@ -233,8 +233,8 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
         if along.lens[1] == 0 {
             return invalid(format!("there is no token to draw from logits of the shape {:?}", self.logits.shape()));
         }
-        let counters = Teams::new::<T>(along.lens[1], usize::MAX).workspace(along.lines());
-        let needs = Needs { copy_bytes: along.copy_bytes(), counters, partial_bytes: 0 };
+        let teams = Teams::new::<T>(along.lens[1], usize::MAX);
+        let needs = Needs { copy_bytes: along.copy_bytes(), ..teams.needs(along.lines()) };
         Ok((along, self.settings()?, needs))
     }
 
@@ -310,7 +310,8 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
                     log_probs,
                     raw_log_probs,
                     cutoffs,
-                    workspace: parts.counters.reborrow(),
+                    meetings: parts.counters.reborrow(),
+ leaders: parts.partials.reborrow().reinterpret(),
                 };
                 let plan = SamplePlan { cover, first_row: piece.first_output, settings, has_arrays };
                 // SAFETY: the plan and the grid cover these rows, the arrays have all rows, `needs` sized the

@@ -2,9 +2,10 @@
 
 use super::bodies::group::Divisor;
 use super::bodies::lines::Lines;
-use super::bodies::select::{Cover, HELD, SELECT_THREADS, most_parts, team_bytes};
+use super::bodies::select::{Cover, HELD, SELECT_THREADS, meeting_len, most_parts};
 use super::bodies::vector::width;
 use super::layout::MAX_THREADS;
+use super::workspace::Needs;
 use crate::element::Value;
 
 /// A row has at most 2 to this power elements.
@@ -33,13 +34,12 @@ impl Teams {
         if self.parts > 1 { MOST_SHARING / self.parts } else { MAX_THREADS / SELECT_THREADS }
     }
 
-    /// The `u64`s of workspace for so many rows. They serve smaller teams too.
-    pub fn workspace(self, rows: usize) -> usize {
-        let bytes = |parts: usize| {
-            let rows = rows.min(Teams { parts, ..self }.rows_at_once());
-            rows * team_bytes(parts as u32, self.key_words) as usize
-        };
-        (1..=self.parts).map(bytes).max().unwrap_or(0) / u64::BYTES
+    /// The workspace for so many rows, but for a copy. It serves smaller teams too.
+    pub fn needs(self, rows: usize) -> Needs {
+        let blocks = if self.parts > 1 { (rows * self.parts).min(MOST_SHARING) } else { 0 };
+        // Teams of two take the most for each block.
+        let counters = blocks.div_ceil(2) * meeting_len(2) as usize;
+        Needs { copy_bytes: 0, counters, partial_bytes: blocks * SELECT_THREADS * 4 * self.key_words }
     }
 
     pub fn cover(self, lines: Lines) -> Cover {

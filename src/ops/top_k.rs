@@ -86,10 +86,10 @@ impl<'a, T: Number> TopKCall<'a, T> {
             ));
         }
         let teams = Teams::new::<T>(len, usize::MAX);
-        let (copy_bytes, counters) = (along.copy_bytes(), teams.workspace(along.lines()));
+        let needs = Needs { copy_bytes: along.copy_bytes(), ..teams.needs(along.lines()) };
         let mut shape = PerAxis::from_iter(self.x.shape().iter().copied());
         shape[along.axis] = k;
-        Ok((along, teams, Needs { copy_bytes, counters, partial_bytes: 0 }, shape))
+        Ok((along, teams, needs, shape))
     }
 
     /// The shape of the values, and of the indices.
@@ -146,8 +146,9 @@ impl<'a, T: Number> TopKCall<'a, T> {
                 let values = values.reborrow().split_at(piece.first_output)?.1;
                 let indices = indices.reborrow().split_at(piece.first_output)?.1;
                 let plan = TopKPlan { cover, k: self.k as u32, largest: self.largest };
+                let workspace = (parts.counters.reborrow(), parts.partials.reborrow().reinterpret());
                 // SAFETY: the plan and the grid cover these lines, and `teams` sized the workspace.
-                unsafe { kernel(device, blocks, piece.x, values, indices, parts.counters.reborrow(), plan) }
+                unsafe { kernel(device, blocks, piece.x, values, indices, workspace.0, workspace.1, plan) }
             })
         })
     }

@@ -40,5 +40,5 @@ pub(in crate::ops) use {
     memory::MOST_LISTED,
     row::HELD,
     short::{EACH_OF_SHORT, LONGEST_SHORT},
-    team::{most_parts, team_bytes},
+    team::{meeting_len, most_parts},
 };

@@ -72,7 +72,7 @@ impl<T: Number> Row<T> {
     /// The first of the vectors that touch `positions`, and their end.
     #[inline]
     pub fn vectors_of(&self, positions: Span<u32>) -> [u32; 2] {
-        let end = (positions.last + 1).saturating_sub(self.head).div_ceil(Self::WIDTH);
+        let end = (positions.last.min(self.len) + 1).saturating_sub(self.head).div_ceil(Self::WIDTH);
         [positions.first.saturating_sub(self.head) / Self::WIDTH, end.min(self.vectors)]
     }
 

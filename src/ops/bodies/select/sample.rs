@@ -80,7 +80,7 @@ pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
     let ranking = Ranking::<T, u32>::new(true);
     // SAFETY: the caller's promise. Masses are taken only where the row's greatest logit is finite.
     unsafe {
-        let (memory, team) = (Memory::new(memory.base()), Team::new::<u32>(&plan.cover, &views.workspace));
+        let (memory, team) = (Memory::new(memory.base()), Team::new(&plan.cover, &views.workspace));
         let (block, number) = (&mut Block::new(memory), plan.first_row + team.line as usize);
         let row = Row::new(views.logits.parts().0, &plan.cover, &team);
         let (filters, wants_raw) = (views.filters(&plan, number), views.raw_log_probs.cols() > 0);

@@ -25,26 +25,30 @@ crate::value! {
     }
 }
 
-/// The workspace of a launch. It has [`team_bytes`] for each row.
-pub type Teamwork = ViewMut<u64>;
+/// The workspace of a launch, unless each row has one block.
+pub struct Teamwork {
+    /// [`meeting_len`] for each row.
+    pub meetings: ViewMut<u64>,
+    /// The words of a key for each thread.
+    pub leaders: ViewMut<u32>,
+}
 
 /// The sums that each unit can leave.
 const SUMS: u32 = 2;
 
-/// A row's workspace has the counter of its relay, and then for each block a box, sums and leaders.
-const BOXES: u32 = 16;
-const BOX_BYTES: u32 = 8 * box_len::<u32>() as u32;
+/// Where the boxes start in a row's meeting. The counter of its relay comes before them, and the sums after.
+const BOXES: u32 = 2;
+const BOX_LEN: u32 = box_len::<u32>() as u32;
 
 /// The most blocks that share a row of `T`.
 pub const fn most_parts<T: Value>() -> usize {
     most_groups(T::WORDS) / THREADS as usize
 }
 
-/// The workspace of a row that `parts` blocks share, with keys of `words`.
+/// The `u64`s in which `parts` blocks meet. Their number is even.
 #[inline]
-pub const fn team_bytes(parts: u32, words: usize) -> u32 {
-    let each = BOX_BYTES + 8 * SUMS * UNITS + 4 * words as u32 * THREADS;
-    if parts > 1 { BOXES + parts * each } else { 0 }
+pub const fn meeting_len(parts: u32) -> u32 {
+    BOXES + parts * (BOX_LEN + SUMS * UNITS)
 }
 
 /// One block's place in its team. The whole block calls each method together.
@@ -52,17 +56,19 @@ pub(super) struct Team {
     pub line: u32,
     part: u32,
     parts: u32,
-    workspace: Pointer<u64>,
+    meeting: Pointer<u64>,
+    /// Those of the whole launch.
+    leaders: Pointer<u32>,
 }
 
 impl Team {
     /// # Safety
-    /// `cover` was made for the grid and the workspace, and for keys of `K`.
+    /// `cover` was made for the grid and the workspace, and for the keys that the team is given.
     #[inline]
-    pub unsafe fn new<K: Unsigned>(cover: &Cover, workspace: &Teamwork) -> Self {
+    pub unsafe fn new(cover: &Cover, workspace: &Teamwork) -> Self {
         let ((line, part), parts) = (cover.parts.divide(group::block()), cover.parts.divisor);
-        let workspace = workspace.parts().0.add_bytes(line * team_bytes(parts, K::WORDS));
-        Team { line, part, parts, workspace }
+        let meeting = workspace.meetings.parts().0.add(line.wrapping_mul(meeting_len(parts)) as usize);
+        Team { line, part, parts, meeting, leaders: workspace.leaders.parts().0 }
     }
 
     #[inline]
@@ -78,7 +84,7 @@ impl Team {
 
     #[inline]
     fn sums(&self, which: u32) -> Pointer<u64> {
-        self.workspace.add_bytes(BOXES + self.parts * (BOX_BYTES + 8 * which * UNITS))
+        self.meeting.add((BOXES + self.parts * (BOX_LEN + which * UNITS)) as usize)
     }
 
     /// The least key of the whole team.
@@ -92,7 +98,7 @@ impl Team {
             return least;
         }
         // SAFETY: the promise to `new`.
-        let boxes = unsafe { Boxes::new(self.workspace.add_bytes(BOXES), 0, self.parts) };
+        let boxes = unsafe { Boxes::new(self.meeting.add(BOXES as usize), 0, self.parts) };
         let thread = back_end::thread_id();
         if boxes.is_collector(self.part) {
             if thread < UNIT {
@@ -132,7 +138,7 @@ impl Team {
 
     #[inline]
     fn keys<K: Unsigned>(&self) -> Pointer<K> {
-        recast(self.sums(SUMS))
+        recast::<u32, K>(self.leaders).add((self.line * self.parts * THREADS) as usize)
     }
 
     /// Leaves this thread's leader, if it has to, and tells whether this block is the last to do so. It
@@ -149,7 +155,7 @@ impl Team {
             }
             arch::synchronize();
             let is_first = back_end::thread_id() == 0;
-            block.announce(is_first.then(|| u32::from(relay::arrive(self.workspace, 0, self.parts)))) != 0
+            block.announce(is_first.then(|| u32::from(relay::arrive(self.meeting, 0, self.parts)))) != 0
         }
     }
 

@@ -71,7 +71,7 @@ pub unsafe fn top_k<T: Number>(views: Ranked<T>, plan: TopKPlan, memory: &Shared
 #[inline]
 unsafe fn with_keys<T: Number, K: Unsigned>(views: Ranked<T>, plan: TopKPlan, memory: Memory<K, u32>) {
     // SAFETY: the caller's promise.
-    let team = unsafe { Team::new::<K>(&plan.cover, &views.workspace) };
+    let team = unsafe { Team::new(&plan.cover, &views.workspace) };
     // SAFETY: the same.
     let row = unsafe { Row::new(views.x.parts().0, &plan.cover, &team) };
     let (ranking, block) = (Ranking::<T, K>::new(plan.largest), &mut Block::new(memory));
