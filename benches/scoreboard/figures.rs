@@ -1,6 +1,6 @@
 //! What one contender does for one case, over all its launches.
 
-use crate::cases::Case;
+use crate::cases::{Case, Op};
 use serde::{Deserialize, Serialize};
 use tilefold_emulator::Profile;
 
@@ -93,7 +93,7 @@ impl Figures {
         let [read, written] = [self.sectors_read, self.sectors_written].map(|count| count as f64);
         let [ideal_read, ideal_written] =
             [case.ideal_read(), case.ideal_written()].map(|b| b.div_ceil(SECTOR_BYTES) as f64);
-        let writes = if case.op.is_reduction() {
+        let writes = if case.op.is_reduction() || case.op == Op::TopK || case.op.draws() {
             (read + written) / (ideal_read + ideal_written)
         } else {
             written / ideal_written

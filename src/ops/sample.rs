@@ -1,7 +1,7 @@
 //! Draws a token from each row of logits.
 
 use super::along::{Along, flat_output};
-use super::bodies::select::{Filters, SamplePlan, Settings};
+use super::bodies::select::{Filters, SamplePlan};
 use super::launchers::{SampleKernels, SampleTensors};
 use super::layout::{self, Extent, invalid};
 use super::teams::{LEN_BITS, Teams};
@@ -211,35 +211,35 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
     }
 
     /// The settings that are numbers, with valid ones in the place of arrays.
-    fn settings(&self) -> Result<Settings, Error> {
+    fn filters(&self, len: usize) -> Result<Filters, Error> {
         let checked = |setting: &Setting<'_, f32>, name: &str, (most, range): (f32, &str)| {
             match setting.number().unwrap_or(1.0) {
                 x if (0.0..=most).contains(&x) => Ok(x),
                 x => invalid(format!("`{name}` must be {range}, not {x}")),
             }
         };
-        Ok(Settings {
-            temperature: checked(&self.temperature, "temperature", (f32::MAX, "finite and not negative"))?,
-            top_k: self.top_k.number().unwrap_or(0),
-            top_p: checked(&self.top_p, "top_p", (1.0, "from 0 to 1"))?,
-            min_p: checked(&self.min_p, "min_p", (1.0, "from 0 to 1"))?,
-            seed: self.seed.number().unwrap_or(0),
-            offset: self.offset.number().unwrap_or(0),
-        })
+        Ok(Filters::new(
+            checked(&self.temperature, "temperature", (f32::MAX, "finite and not negative"))?,
+            self.top_k.number().unwrap_or(0),
+            checked(&self.top_p, "top_p", (1.0, "from 0 to 1"))?,
+            checked(&self.min_p, "min_p", (1.0, "from 0 to 1"))?,
+            len as u32,
+        ))
     }
 
-    fn plan(&self) -> Result<(Along<'a, T>, Settings, Needs), Error> {
+    fn plan(&self) -> Result<(Along<'a, T>, Filters, Needs), Error> {
         let along = Along::new(&self.logits, -1, LEN_BITS)?;
         if along.lens[1] == 0 {
             return invalid(format!("there is no token to draw from logits of the shape {:?}", self.logits.shape()));
         }
         let teams = Teams::new::<T>(along.lens[1], usize::MAX);
         let needs = Needs { copy_bytes: along.copy_bytes(), ..teams.needs(along.lines()) };
-        Ok((along, self.settings()?, needs))
+        let filters = self.filters(along.lens[1])?;
+        Ok((along, filters, needs))
     }
 
     /// The device memory that the call needs for itself, whatever its settings: none for rows of up to
-    /// 32 KiB, and else at most 5 MiB. A copy may come on top, as for
+    /// 16,384 tokens, and else at most 5 MiB. A copy may come on top, as for
     /// [`CumulativeCall`](super::CumulativeCall::workspace_bytes).
     pub fn workspace_bytes(&self) -> Result<usize, Error> {
         Ok(self.plan()?.2.bytes())
@@ -254,7 +254,7 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
 
     /// Starts it into `tokens`.
     pub fn run<'y>(self, tokens: impl Into<TensorMut<'y, i64>>) -> Result<(), Error> {
-        let ((along, settings, needs), device) = (self.plan()?, self.logits.device());
+        let ((along, filters, needs), device) = (self.plan()?, self.logits.device());
         let shape = &self.logits.shape()[..along.axis];
         let mut tokens = flat_output("the tensor of tokens", tokens.into(), shape)?;
         let mut reports = [empty(device), empty(device), empty(device)];
@@ -288,11 +288,10 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
         }
 
         let has_arrays = temperatures.span() + top_ks.span() + top_ps.span() + min_ps.span() > 0;
-        let (Settings { temperature, top_k, top_p, min_p, .. }, len) = (settings, along.lens[1]);
-        let filters = Filters { temperature, top_k, top_p, min_p, len: len as u32 };
+        let [seed, offset] = [self.seed, self.offset].map(|setting| setting.number().unwrap_or(0));
         let may_wait = has_arrays || filters.needs_total() || reports[1].span() > 0;
         // Blocks that wait take at most a quarter of the GPU, so that other streams cannot starve them.
-        let teams = Teams::new::<T>(len, if may_wait { device.resident_blocks() / 4 } else { usize::MAX });
+        let teams = Teams::new::<T>(along.lens[1], if may_wait { device.resident_blocks() / 4 } else { usize::MAX });
         let kernels = self.kernels;
         needs.provide(device, self.workspace, |mut parts| {
             along.for_each_piece((kernels.compact, parts.copy), [teams.rows_at_once(), 1], |piece| {
@@ -313,7 +312,7 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
                     meetings: parts.counters.reborrow(),
  leaders: parts.partials.reborrow().reinterpret(),
                 };
-                let plan = SamplePlan { cover, first_row: piece.first_output, settings, has_arrays };
+                let plan = SamplePlan { cover, first_row: piece.first_output, filters, seed, offset, has_arrays };
                 // SAFETY: the plan and the grid cover these rows, the arrays have all rows, `needs` sized the
                 // workspace, and no more blocks wait for one another than the device runs at once.
                 unsafe { (kernels.sample)(device, blocks, tensors, plan) }

@@ -2,7 +2,7 @@
 
 use super::bodies::group::Divisor;
 use super::bodies::lines::Lines;
-use super::bodies::select::{Cover, HELD, SELECT_THREADS, meeting_len, most_parts};
+use super::bodies::select::{Cover, SELECT_THREADS, held, meeting_len, most_parts};
 use super::bodies::vector::width;
 use super::layout::MAX_THREADS;
 use super::workspace::Needs;
@@ -26,7 +26,7 @@ impl Teams {
     /// As many as it takes to hold a row of `len`, but no more than `most`.
     pub fn new<T: Value>(len: usize, most: usize) -> Teams {
         let vectors = (len / width::<T>()).max(1);
-        let parts = vectors.div_ceil(HELD * SELECT_THREADS).min(most_parts::<T>()).min(most.max(1));
+        let parts = vectors.div_ceil(held::<T>() * SELECT_THREADS).min(most_parts::<T>()).min(most.max(1));
         Teams { parts, vectors, key_words: T::WORDS }
     }
 

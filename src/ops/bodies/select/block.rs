@@ -6,7 +6,7 @@ use super::memory::{Memory, NOTE_BYTES, recast};
 use crate::arch::memory::Pointer;
 use crate::arch::{self, back_end};
 use crate::element::Value;
-use crate::op::{Min, ReduceOp};
+use crate::op::{Min, ReduceOp, Sum};
 
 /// The block size.
 pub const SELECT_THREADS: usize = 256;
@@ -27,6 +27,17 @@ fn running_sum<W: Unsigned>(group: Group, mut sum: W) -> W {
         }
     });
     sum
+}
+
+/// The sum over a unit, in all its lanes. It goes in three parts, which need no carries.
+#[inline]
+pub(super) fn unit_sum(own: u64) -> u64 {
+    const BITS: u32 = u32::BITS - UNIT.ilog2();
+    let part = |number: u32| {
+        let own = (own >> (number * BITS)) as u32 % (1 << BITS);
+        u64::from(ReduceOp::<u32>::across(&Sum, own, Group::UNIT)) << (number * BITS)
+    };
+    part(0) + part(1) + part(2)
 }
 
 /// The whole block calls each method together.
@@ -75,6 +86,17 @@ impl Block {
     pub fn least<K: Unsigned>(&mut self, own: K) -> K {
         let across = |key: K| ReduceOp::<K>::across(&Min, key, Group::UNIT);
         across(self.of_units(across(own)))
+    }
+
+    #[inline]
+    pub fn greatest<K: Unsigned>(&mut self, own: K) -> K {
+        self.least(own ^ K::ONES) ^ K::ONES
+    }
+
+    /// The sum over all threads, which is below 2^62.
+    #[inline]
+    pub fn total(&mut self, own: u64) -> u64 {
+        unit_sum(self.of_units(unit_sum(own))) / u64::from(UNIT / UNITS)
     }
 
     /// The sum over the threads before this one, and that over all.

@@ -92,9 +92,16 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
         self.chosen.is_some()
     }
 
+    /// Forgets the list too.
     #[inline]
     pub fn widen(&mut self) {
-        self.chosen = None;
+        (self.chosen, self.listed) = (None, u32::MAX);
+    }
+
+    /// Whether it would read the whole row for these keys.
+    #[inline]
+    pub fn reads_all(&self, keys: Span<K>) -> bool {
+        self.chosen.is_none() & !self.covers(keys)
     }
 
     /// Calls `body` in some thread with each element of the chosen groups that is at one of `positions`,
@@ -120,7 +127,7 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
             back_end::keep_rolled();
             let mut numbers = [0; AT_ONCE];
             unroll::<S<AT_ONCE>>(|slot| numbers[slot] = number(item + slot as u32 * THREADS));
-            let vectors = row.read(numbers, row.vectors, T::ZERO);
+            let vectors = row.read::<S<AT_ONCE>, _>(numbers, row.vectors, T::ZERO);
             unroll::<S<AT_ONCE>>(|slot| {
                 if numbers[slot] < row.vectors {
                     let first = row.position(numbers[slot]);
@@ -135,7 +142,7 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
     }
 
     #[inline]
-    fn covers(&self, keys: Span<K>) -> bool {
+    pub fn covers(&self, keys: Span<K>) -> bool {
         let Span { first, last } = self.covered;
         (self.listed <= MOST_LISTED) & (first <= keys.first) & (keys.last <= last)
     }
@@ -178,34 +185,43 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
         }
     }
 
+    /// Lists the elements that are wanted, if they fit. They then pass for all that have one of `keys`.
+    #[inline]
+    pub fn list_where(&mut self, keys: Span<K>, is_wanted: impl Fn(u32, T) -> bool) {
+        self.sweep(self.row.positions(), |position, x| {
+            if is_wanted(position, x) {
+                let entry = Entry { position, key: self.ranking.key(x) };
+                // SAFETY: a barrier has followed the last visit.
+                unsafe { self.append(self.list, MOST_LISTED, entry) };
+            }
+        });
+        (self.listed, self.covered) = (self.count_appends(), keys);
+    }
+
     /// Lists exactly the elements that do not come after `last`, if they fit. `keys` has all their keys, and
     /// ends at that of `last`. Unless that is the last position, nothing may be visited afterwards.
     #[inline]
     pub fn keep(&mut self, keys: Span<K>, last: Entry<K>) {
-        let mut has_room = true;
-        let mut offer = |entry: Entry<K>| {
-            if !last.precedes(entry) & has_room {
-                // SAFETY: only places that have been read are given out again.
-                has_room = unsafe { self.append(self.list, MOST_LISTED, entry) };
-            }
-        };
-        if self.covers(keys) {
-            let mut first = 0;
-            while first < self.listed {
-                back_end::keep_rolled();
-                let place = first + back_end::thread_id();
-                // SAFETY: so many are listed.
-                let entry = (place < self.listed).then(|| unsafe { self.list.add(place as usize).read() });
-                arch::synchronize();
-                if let Some(entry) = entry {
-                    offer(entry);
-                }
-                first += THREADS;
-            }
-        } else {
-            self.sweep(self.row.positions(), |position, x| {
-                offer(Entry { position, key: self.ranking.key(x) });
+        if !self.covers(keys) {
+            let (ranking, worst) = (self.ranking, self.ranking.element(last.key));
+            // One comparison rules most elements out.
+            return self.list_where(keys, |position, x| {
+                !ranking.is_clearly_after(x, worst) && !last.precedes(Entry { position, key: ranking.key(x) })
             });
+        }
+        let mut first = 0;
+        while first < self.listed {
+            back_end::keep_rolled();
+            let place = first + back_end::thread_id();
+            // SAFETY: so many are listed, and only places that have been read are given out again.
+            unsafe {
+                let entry = (place < self.listed).then(|| self.list.add(place as usize).read());
+                arch::synchronize();
+                if let Some(entry) = entry.filter(|&entry| !last.precedes(entry)) {
+                    self.append(self.list, MOST_LISTED, entry);
+                }
+            }
+            first += THREADS;
         }
         (self.listed, self.covered) = (self.count_appends(), keys);
     }

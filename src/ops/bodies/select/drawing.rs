@@ -1,6 +1,6 @@
 //! The inputs and the outputs of sampling.
 
-use super::choice::Filters;
+use super::filters::Filters;
 use super::team::{Cover, Teamwork};
 use crate::arch::back_end;
 use crate::element::Value;
@@ -12,25 +12,15 @@ pub(super) const TEMPERED: u32 = 0;
 pub(super) const RAW: u32 = 1;
 
 crate::value! {
-    /// How to sample a row.
-    pub struct Settings {
-        pub temperature: f32,
-        pub top_k: u32,
-        pub top_p: f32,
-        pub min_p: f32,
-        pub seed: u64,
-        pub offset: u64,
-    }
-}
-
-crate::value! {
     pub struct SamplePlan {
         pub cover: Cover,
         /// The rows of earlier launches.
         pub first_row: usize,
-        /// Those that have no array.
-        pub settings: Settings,
-        /// Whether any of the four filters and temperatures has one.
+        /// The settings that have no array.
+        pub filters: Filters,
+        pub seed: u64,
+        pub offset: u64,
+        /// Whether any of the filters has one.
         pub has_arrays: bool,
     }
 }
@@ -65,20 +55,19 @@ impl<T: Value> Drawing<T> {
     /// The call has that row.
     #[inline]
     pub(super) unsafe fn filters(&self, plan: &SamplePlan, row: usize) -> Filters {
-        let Settings { temperature, top_k, top_p, min_p, .. } = plan.settings;
-        let len = plan.cover.lines.len as u32;
         if !plan.has_arrays {
-            return Filters { temperature, top_k, top_p, min_p, len };
+            return plan.filters;
         }
+        let Filters { temperature, top_k, top_p, min_p, .. } = plan.filters;
         // SAFETY: the caller's promise.
         unsafe {
-            Filters {
-                temperature: setting(&self.temperatures, row, temperature),
-                top_k: setting(&self.top_ks, row, top_k),
-                top_p: setting(&self.top_ps, row, top_p),
-                min_p: setting(&self.min_ps, row, min_p),
-                len,
-            }
+            Filters::new(
+                setting(&self.temperatures, row, temperature),
+                setting(&self.top_ks, row, top_k),
+                setting(&self.top_ps, row, top_p),
+                setting(&self.min_ps, row, min_p),
+                plan.cover.lines.len as u32,
+            )
         }
     }
 
@@ -88,7 +77,7 @@ impl<T: Value> Drawing<T> {
     /// The call has that row.
     #[inline]
     pub(super) unsafe fn draw(&self, plan: &SamplePlan, row: usize) -> u64 {
-        let Settings { seed, offset, .. } = plan.settings;
+        let SamplePlan { seed, offset, .. } = *plan;
         let has_its_own = (self.seeds.cols() > 0) | (self.offsets.cols() > 0);
         // SAFETY: the caller's promise.
         let (seed, offset) = unsafe { (setting(&self.seeds, row, seed), setting(&self.offsets, row, offset)) };

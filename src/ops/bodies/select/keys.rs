@@ -138,13 +138,20 @@ impl<T: Number, K: Unsigned> Ranking<T, K> {
         ascending ^ self.flip()
     }
 
-    /// An element with that key.
+    /// Whether `x` comes after `other`, if neither is NaN. Otherwise it is false.
+    #[inline]
+    pub fn is_clearly_after(self, x: T, other: T) -> bool {
+        let (x, other) = if self.greatest_first { (x, other) } else { (other, x) };
+        if const { T::INTEGER.is_none() && T::BYTES < 4 } { x.cast::<f32>() < other.cast() } else { x < other }
+    }
+
+    /// An element with that key. For a key that no element has, a float is NaN.
     #[inline]
     pub fn element(self, key: K) -> T {
         let (ascending, sign) = (key ^ self.flip(), Self::sign());
         let bits = match T::INTEGER {
             Some(is_signed) => ascending ^ if is_signed { sign } else { K::ZERO },
-            None if ascending < sign => (sign << 1).minus(ascending),
+            None if ascending < sign => (sign << 1).minus(ascending.max(K::ONE)),
             None => ascending ^ sign,
         };
         from_words(|at| (bits.cast::<u64>() >> (32 * at)) as u32)

@@ -96,7 +96,7 @@ impl<K: Unsigned> Leaders<K> {
         let (is_small, limit) = (count <= THREADS / 4, span.last.min(self.absent - K::ONE));
         let (only, mut worst) = (is_small.then_some(own), span.first);
         self.for_each_or(only, |key| worst = if key <= limit { worst.max(key) } else { worst });
-        let present = Span { last: block.least(worst ^ K::ONES) ^ K::ONES, ..span };
+        let present = Span { last: block.greatest(worst), ..span };
         if present.first > limit {
             return span.last;
         }

@@ -3,16 +3,16 @@
 //! The greatest logit of a row has a *mass* of 2^31. The others have less in proportion to their
 //! probabilities, rounded to the nearest whole number.
 
-use super::super::group::Group;
-use super::super::vector::Places;
+use super::super::held::widen;
+use super::super::pair::Pair;
+use super::super::vector::{Places, width};
+use super::block::unit_sum;
 use super::keys::Ranking;
-use super::row::{HELD, Held, Row};
+use super::row::{Held, Row, Slots, held};
 use crate::arch::back_end;
-use crate::arch::memory::unpack;
 use crate::element::{Element, Float};
 use crate::math::{exp2, fma, ln};
-use crate::meta::{S, unroll};
-use crate::op::group::LaneGroup;
+use crate::meta::unroll;
 use core::f32::consts::{LN_2, LOG2_E};
 use core::marker::PhantomData;
 
@@ -23,12 +23,13 @@ const MASS_BITS: u32 = 31;
 pub(super) const LENIENCE: u32 = 20;
 
 /// The only step of sampling that may differ between devices.
-pub trait Exponential {
+pub trait Exponential: Copy {
     /// 2 to the power `x`, within a few ulp. `x` is from minus infinity to 0.
     fn exp2(x: f32) -> f32;
 }
 
 /// The vendor's instruction.
+#[derive(Clone, Copy)]
 pub struct FastExponential;
 
 impl Exponential for FastExponential {
@@ -45,6 +46,7 @@ pub(super) fn share(total: u64, fraction: u64) -> u64 {
 }
 
 /// The masses of one row's logits.
+#[derive(Clone, Copy)]
 pub(super) struct Masses<T, E> {
     top: f32,
     temperature: f32,
@@ -61,38 +63,80 @@ impl<T: Float<Compute = f32>, E: Exponential> Masses<T, E> {
     }
 
     /// # Safety
-    /// `logit` is no greater than the greatest, and is not NaN.
+    /// The logits are no greater than the greatest, and are not NaN.
     #[inline]
-    pub unsafe fn of(&self, logit: T) -> u32 {
-        let ratio = E::exp2((logit.cast::<f32>() - self.top) * self.scale);
-        // SAFETY: the ratio is from 0 to about 1.
-        unsafe { fma(ratio, (1u32 << MASS_BITS) as f32, 0.5).to_int_unchecked() }
+    unsafe fn of_pair(&self, logits: Pair<f32>) -> [u32; 2] {
+        let Pair(low, high) = logits.plus(Pair::both(-self.top)).times(Pair::both(self.scale));
+        let full = Pair::both((1u32 << MASS_BITS) as f32);
+        let Pair(low, high) = Pair(E::exp2(low), E::exp2(high)).fma(full, Pair::both(0.5));
+        // SAFETY: the powers are from 0 to about 1.
+        unsafe { [low.to_int_unchecked(), high.to_int_unchecked()] }
     }
 
-    /// The sum of the masses that this unit has read, of which it still holds the last.
+    /// # Safety
+    /// As for [`of_pair`](Self::of_pair).
+    #[inline]
+    pub unsafe fn of(&self, logit: T) -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe { self.of_pair(Pair::both(logit.cast()))[0] }
+    }
+
+    /// Calls `body` with each logit of a group and its mass, and with some padding of no mass. It reads
+    /// the group unless the thread `still_holds` all of it.
+    ///
+    /// # Safety
+    /// The greatest logit is that of `row`.
+    #[inline]
+    pub unsafe fn for_each(
+        &self,
+        (row, group): (&Row<T>, u32),
+        still_holds: Option<&mut Held<T>>,
+        mut body: impl FnMut(f32, u32),
+    ) {
+        let reads = still_holds.is_none() | (row.batches() > 1);
+        let mut nothing;
+        let own = match still_holds {
+            Some(own) => own,
+            None => {
+                nothing = Held { vectors: Default::default(), edge: row.edge_of(group) };
+                &mut nothing
+            }
+        };
+        if let Some(logit) = own.edge {
+            // SAFETY: the caller's promise.
+            body(logit.cast(), unsafe { self.of(logit) });
+        }
+        for batch in 0..row.batches() {
+            back_end::keep_rolled();
+            if reads {
+                own.vectors = row.read_batch(group, batch, T::LOWEST);
+            }
+            let left = row.steps.divisor - batch * const { held::<T>() as u32 };
+            unroll::<Slots<T>>(|slot| {
+                // A short row leaves quarters of the batch empty.
+                if (slot - slot % const { held::<T>() / 4 }) < left as usize {
+                    unroll::<Places<T, 2>>(|pair| {
+                        let logits = widen::<T>(&own.vectors, slot * width::<T>() / 2 + pair);
+                        // SAFETY: the caller's promise. The padding is minus infinity.
+                        let [low, high] = unsafe { self.of_pair(logits) };
+                        body(logits.0, low);
+                        body(logits.1, high);
+                    });
+                }
+            });
+        }
+    }
+
+    /// The sum of the masses that this unit has read.
     ///
     /// # Safety
     /// The greatest logit is that of `row`, and `held` is from reading `group`.
     #[inline]
     pub unsafe fn of_unit(&self, row: &Row<T>, group: u32, held: &mut Held<T>) -> u64 {
-        // SAFETY: the caller's promise. The padding is minus infinity.
-        let mass = |logit: T| u64::from(unsafe { self.of(logit) });
-        let mut sum = held.edge.map_or(0, mass);
-        for batch in 0..row.batches() {
-            back_end::keep_rolled();
-            if row.batches() > 1 {
-                held.vectors = row.read_batch(group, batch, T::LOWEST);
-            }
-            unroll::<S<HELD>>(|slot| {
-                if slot % 2 == 1 && batch * HELD as u32 + slot as u32 <= row.steps.divisor {
-                    unroll::<Places<T>>(|at| {
-                        let pair = (unpack(held.vectors[slot - 1], at), unpack(held.vectors[slot], at));
-                        sum += mass(pair.0) + mass(pair.1);
-                    });
-                }
-            });
-        }
-        Group::UNIT.tree(sum, true, |a, b| a + b)
+        let mut sum = 0;
+        // SAFETY: the caller's promise.
+        unsafe { self.for_each((row, group), Some(held), |_, mass| sum += u64::from(mass)) };
+        unit_sum(sum)
     }
 
     /// The key of the least finite logit that is no more than `distance` temperatures below the greatest.

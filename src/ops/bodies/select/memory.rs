@@ -10,6 +10,9 @@ use core::marker::PhantomData;
 /// The most candidates in the list, and so the greatest k of top-k.
 pub const MOST_LISTED: u32 = 2048;
 
+/// Up to this many candidates, each is compared with all others. That takes no rounds.
+pub(super) const FEW: u32 = 128;
+
 /// The most groups that are read again one by one. Beyond that the whole row is.
 pub(super) const MOST_GROUPS: u32 = 2048;
 
@@ -20,7 +23,8 @@ pub(super) const BINS: u32 = 1024;
 pub(super) const NOTE_BYTES: u32 = 64;
 
 const TICKETS: u32 = 2 * NOTE_BYTES;
-const GROUPS: u32 = TICKETS + 16;
+const WEIGHED: u32 = TICKETS + 16;
+const GROUPS: u32 = WEIGHED + 8 * FEW;
 const HISTOGRAM: u32 = GROUPS + 2 * MOST_GROUPS;
 
 /// Where the list starts, after a histogram whose sums have `weight_bytes`.
@@ -84,6 +88,12 @@ impl<K: Unsigned, W: Unsigned> Memory<K, W> {
     #[inline]
     pub fn tickets(self) -> Pointer<u32> {
         self.first.add_bytes(TICKETS)
+    }
+
+    /// Room for a key and a weight of each of [`FEW`] candidates.
+    #[inline]
+    pub fn weighed(self) -> Pointer<(u32, u32)> {
+        recast(self.first.add_bytes(WEIGHED))
     }
 
     #[inline]

@@ -14,6 +14,7 @@ mod block;
 mod candidates;
 mod choice;
 mod drawing;
+mod filters;
 mod keys;
 mod leaders;
 mod masses;
@@ -27,7 +28,7 @@ mod top_k;
 
 pub use super::group::THREADS;
 pub use block::SELECT_THREADS;
-pub use drawing::{Drawing, SamplePlan, Settings};
+pub use drawing::{Drawing, SamplePlan};
 pub use masses::FastExponential;
 pub use memory::{SampleMemory, TopKMemory};
 pub use sample::sample;
@@ -36,9 +37,9 @@ pub use team::{Cover, Teamwork};
 pub use top_k::{Ranked, TopKPlan, top_k};
 
 pub(in crate::ops) use {
-    choice::Filters,
+    filters::Filters,
     memory::MOST_LISTED,
-    row::HELD,
+    row::held,
     short::{EACH_OF_SHORT, LONGEST_SHORT},
     team::{meeting_len, most_parts},
 };

@@ -12,17 +12,32 @@
 use super::super::group::{Divisor, UNIT};
 use super::super::lines::INPUT;
 use super::super::vector::{self, Places, WIDEST, width};
+use super::block::UNITS;
 use super::keys::{Ranking, Span, Unsigned};
 use super::team::{Cover, Team};
 use crate::arch::memory::{Pointer, unpack};
 use crate::arch::{back_end, lanes};
-use crate::element::{Element, Number};
-use crate::meta::{S, unroll};
+use crate::element::{Element, Number, Value};
+use crate::meta::{Extents, unroll};
 use crate::op::is_nan;
 use crate::targets::instruction::Chunk;
+use core::marker::PhantomData;
 
-/// The vectors that a thread holds at once.
-pub const HELD: usize = 8;
+/// The vectors that a thread holds at once: 64 elements, but no more than 256 bytes.
+pub const fn held<T: Value>() -> usize {
+    if T::BYTES < 4 { 4 * T::BYTES } else { MOST_HELD }
+}
+
+const MOST_HELD: usize = 16;
+
+/// Those vectors, to unroll over.
+pub(super) struct Slots<T>(PhantomData<T>);
+
+impl<T: Value> Extents for Slots<T> {
+    const DIMS: &'static [usize] = &[held::<T>()];
+}
+
+pub(super) type Batch = [Chunk; MOST_HELD];
 
 #[derive(Clone, Copy)]
 pub(super) struct Row<T> {
@@ -38,7 +53,7 @@ pub(super) struct Row<T> {
 
 /// Some of a thread's elements, and padding in the place of those that it lacks.
 pub(super) struct Held<T> {
-    pub vectors: [Chunk; HELD],
+    pub vectors: Batch,
     pub edge: Option<T>,
 }
 
@@ -98,21 +113,21 @@ impl<T: Number> Row<T> {
         unsafe { self.start.add(position as usize * self.stride).read() }
     }
 
-    /// Reads the vectors that the row has of these `numbers`, and gives `padding` for the others.
+    /// Reads the vectors that the row has of the first `Count` of `numbers`, and gives `padding` for the others.
     #[inline]
-    pub fn read<const N: usize>(&self, numbers: [u32; N], end: u32, padding: T) -> [Chunk; N] {
+    pub fn read<Count: Extents, const N: usize>(&self, numbers: [u32; N], end: u32, padding: T) -> [Chunk; N] {
         let (mut vectors, end) = ([vector::filled(padding); N], end.min(self.vectors));
         // SAFETY: the vectors are in the row, and after the head they are aligned.
         unsafe {
             if self.stride == 1 {
-                unroll::<S<N>>(|slot| {
+                unroll::<Count>(|slot| {
                     if numbers[slot] < end {
                         let from = self.start.add(self.position(numbers[slot]) as usize);
                         vectors[slot] = vector::read(from, true);
                     }
                 });
             } else {
-                unroll::<S<N>>(|slot| {
+                unroll::<Count>(|slot| {
                     if numbers[slot] < end {
                         let first = back_end::afresh(self.position(numbers[slot]) as usize);
                         let from = self.start.add(first * self.stride);
@@ -135,23 +150,44 @@ impl<T: Number> Row<T> {
         (is_wanted & (position < end)).then(|| (position, unsafe { self.at(position) }))
     }
 
+    /// The element of the edges that belongs to a group.
+    #[inline]
+    pub fn edge_of(&self, group: u32) -> Option<T> {
+        if self.vectors * Self::WIDTH == self.len {
+            return None;
+        }
+        let owner = if group % UNIT < WIDEST as u32 { 0 } else { self.units - 1 };
+        self.edge(group % UNIT, group / UNIT == owner).map(|(_, x)| x)
+    }
+
+    /// For a block that reads the whole row by itself. It calls `body` with a number from 0, and with a group
+    /// for this thread. A unit gets whole stretches, and all of them before those of the next unit.
+    #[inline]
+    pub fn for_each_group(&self, mut body: impl FnMut(u32, u32)) {
+        let (thread, each) = (back_end::thread_id(), self.units / UNITS);
+        for number in 0..each {
+            back_end::keep_rolled();
+            body(number, (thread / UNIT * each + number) * UNIT + thread % UNIT);
+        }
+    }
+
     /// How often a thread fills its registers to read its group.
     #[inline]
     pub fn batches(&self) -> u32 {
-        self.steps.divisor.div_ceil(HELD as u32)
+        self.steps.divisor.div_ceil(const { held::<T>() as u32 })
     }
 
     #[inline]
-    pub fn read_batch(&self, group: u32, batch: u32, padding: T) -> [Chunk; HELD] {
-        let first = self.vector_of(group, batch * HELD as u32);
+    pub fn read_batch(&self, group: u32, batch: u32, padding: T) -> Batch {
+        let first = self.vector_of(group, batch * const { held::<T>() as u32 });
         let end = self.vector_of((group | (UNIT - 1)) + 1, 0).min(self.vectors);
-        let (mut vectors, mut numbers) = ([Chunk::default(); HELD], [0; HELD]);
-        unroll::<S<HELD>>(|slot| numbers[slot] = first + slot as u32 * UNIT);
-        if (self.stride != 1) | (numbers[HELD - 1] >= end) {
-            return self.read(numbers, end, padding);
+        let (mut vectors, mut numbers) = (Batch::default(), [0; MOST_HELD]);
+        unroll::<Slots<T>>(|slot| numbers[slot] = first + slot as u32 * UNIT);
+        if (self.stride != 1) | (numbers[const { held::<T>() - 1 }] >= end) {
+            return self.read::<Slots<T>, _>(numbers, end, padding);
         }
         let from = self.start.add(self.position(first) as usize);
-        unroll::<S<HELD>>(|slot| {
+        unroll::<Slots<T>>(|slot| {
             // SAFETY: the last of them is in the row.
             vectors[slot] = unsafe { vector::read(from.add(slot * UNIT as usize * width::<T>()), true) };
         });
@@ -164,7 +200,7 @@ impl<T: Number> Row<T> {
     /// A group with nothing better than the worst element has the highest key.
     #[inline]
     pub fn read_group<K: Unsigned>(&self, group: u32, ranking: Ranking<T, K>) -> (K, Held<T>) {
-        let (mut leader, mut batch, mut edge) = (K::ONES, 0, None);
+        let (mut leader, mut batch) = (K::ONES, 0);
         let vectors = loop {
             back_end::keep_rolled();
             let vectors = self.read_batch(group, batch, ranking.worst());
@@ -174,10 +210,9 @@ impl<T: Number> Row<T> {
                 break vectors;
             }
         };
-        if self.vectors * Self::WIDTH != self.len {
-            let owner = if group % UNIT < WIDEST as u32 { 0 } else { self.units - 1 };
-            edge = self.edge(group % UNIT, group / UNIT == owner).map(|(_, x)| x);
-            leader = leader.min(edge.map_or(K::ONES, |x| ranking.key(x)));
+        let edge = self.edge_of(group);
+        if let Some(x) = edge {
+            leader = leader.min(ranking.key(x));
         }
         let is_worst = leader == ranking.key(ranking.worst());
         (if is_worst { Ranking::<T, K>::highest() } else { leader }, Held { vectors, edge })
@@ -186,7 +221,7 @@ impl<T: Number> Row<T> {
 
 /// The greatest or the least element, where NaN is the greatest.
 #[inline]
-fn best_of<T: Number>(vectors: &[Chunk; HELD], greatest: bool) -> T {
+fn best_of<T: Number>(vectors: &Batch, greatest: bool) -> T {
     if const { T::INTEGER.is_none() && T::BYTES < 4 } {
         best_as::<T, f32>(vectors, greatest).cast()
     } else {
@@ -195,21 +230,21 @@ fn best_of<T: Number>(vectors: &[Chunk; HELD], greatest: bool) -> T {
 }
 
 #[inline]
-fn best_as<T: Number, C: Number>(vectors: &[Chunk; HELD], greatest: bool) -> C {
+fn best_as<T: Number, C: Number>(vectors: &Batch, greatest: bool) -> C {
     let at = |slot: usize, place: usize| unpack::<T>(vectors[slot], place).cast::<C>();
     if !greatest {
         let mut least = at(0, 0);
-        unroll::<S<HELD>>(|slot| {
+        unroll::<Slots<T>>(|slot| {
             unroll::<Places<T>>(|place| least = least.lesser_number(at(slot, place)));
         });
         return least;
     }
     if T::INTEGER.is_some() || lanes::is_nvidia() {
-        return vector::extreme::<T, C, S<HELD>>(vectors, true, C::greater);
+        return vector::extreme::<T, C, Slots<T>>(vectors, true, C::greater);
     }
     // Most AMD GPUs have no maximum that keeps NaN, but one comparison finds it in two elements.
-    let mut best = vector::extreme::<T, C, S<HELD>>(vectors, true, C::greater_number);
-    unroll::<S<HELD>>(|slot| {
+    let mut best = vector::extreme::<T, C, Slots<T>>(vectors, true, C::greater_number);
+    unroll::<Slots<T>>(|slot| {
         unroll::<Places<T, 2>>(|pair| {
             let has_nan = is_nan(at(slot, 2 * pair)) | is_nan(at(slot, 2 * pair + 1));
             best = if has_nan { f32::NAN.cast() } else { best };

@@ -1,13 +1,13 @@
 //! One step of sampling.
 
 use super::block::Block;
-use super::candidates::Candidates;
-use super::choice::{Chooser, Filters};
+use super::choice::{Chooser, logit_of};
+use super::filters::Filters;
 use super::drawing::{Drawing, RAW, SamplePlan, TEMPERED};
 use super::keys::{Ranking, Span};
+use super::leaders::Leaders;
 use super::masses::{Exponential, Masses};
 use super::memory::{Memory, SampleMemory};
-use super::radix::Histogram;
 use super::row::{Held, Row};
 use super::team::Team;
 use crate::arch::{self, back_end};
@@ -33,11 +33,15 @@ impl Top {
         (key(T::HIGHEST) < self.0) & (self.0 < key(T::LOWEST))
     }
 
+    #[inline]
+    fn is_greedy<T: Float>(self, filters: Filters) -> bool {
+        filters.is_greedy() | self.is_infinity::<T>()
+    }
+
     /// The masses of the distribution `which`.
     #[inline]
     fn masses<T: Float<Compute = f32>, E: Exponential>(self, filters: Filters, which: u32) -> Masses<T, E> {
-        let top = Ranking::<T, u32>::new(true).element(self.0).cast();
-        Masses::new(top, if which == RAW { 1.0 } else { filters.temperature })
+        Masses::new(logit_of::<T>(self.0), if which == RAW { 1.0 } else { filters.temperature })
     }
 }
 
@@ -65,6 +69,38 @@ unsafe fn sum_masses<T: Float<Compute = f32>, E: Exponential>(
         which += 1;
     }
     (top, sums)
+}
+
+/// The last key that the filters keep, unless the row has no distribution. `best` is as the leaders gave
+/// it, and `sum` is this thread's share of the row's mass.
+///
+/// # Safety
+/// The leaders are those of the chooser's row.
+#[inline]
+unsafe fn last_kept<T: Float<Compute = f32>, E: Exponential>(
+    chooser: &mut Chooser<'_, T>,
+    (leaders, best): (&Leaders<u32>, [u32; 2]),
+    filters: Filters,
+    sum: u64,
+) -> Option<u32> {
+    let top = Top(best[0]);
+    if !(filters.are_valid() & (top.is_finite::<T>() | top.is_infinity::<T>())) {
+        return None;
+    }
+    let (masses, is_greedy) = (top.masses::<T, E>(filters, TEMPERED), top.is_greedy::<T>(filters));
+    let mut of_min_p = if is_greedy { top.0 } else { masses.last_with(-1) };
+    if !is_greedy & (filters.min_p > 0.0) {
+        of_min_p = of_min_p.min(masses.last_of_ratio(filters.min_p));
+    }
+    let selects = !is_greedy & (filters.has_top_k() | filters.has_top_p());
+    let (mut bounds, mut total) = ((Span { first: top.0, last: of_min_p }, of_min_p), 0);
+    if selects {
+        total = if filters.needs_total() { chooser.block.total(sum) } else { 0 };
+        bounds = chooser.bounds((leaders, best), (filters, masses), total);
+    }
+    chooser.narrow(leaders, bounds.0);
+    // SAFETY: the caller's promise, and the greatest logit is finite.
+    Some(if selects { unsafe { chooser.filter(bounds, (filters, masses), total) }.min(of_min_p) } else { of_min_p })
 }
 
 /// # Safety
@@ -95,34 +131,29 @@ pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
             return;
         }
 
-        let (histogram, candidates) = (Histogram::cleared(memory), Candidates::new(row, ranking, memory));
-        let (mut chooser, random) = (Chooser { block, histogram, candidates, filters }, views.draw(&plan, number));
+        let (mut chooser, random) = (Chooser::new(block, row, memory), views.draw(&plan, number));
         let has_sums = filters.needs_total() & top.is_finite::<T>();
         let own_sum = if has_sums { team.left_sum(TEMPERED, sums[0]) } else { (0, 0) };
-        let leaders = (!is_plain).then(|| team.leaders(leader, Ranking::<T, u32>::highest()));
-        let best = leaders.as_ref().map_or([top.0; 2], |leaders| leaders.best(chooser.block));
-        top = Top(best[0]);
-        let is_greedy = filters.is_greedy() | top.is_infinity::<T>();
-        let masses = top.masses::<T, E>(filters, TEMPERED);
-        let kept = match &leaders {
-            _ if !(filters.are_valid() & (top.is_finite::<T>() | top.is_infinity::<T>())) => None,
-            None => Some(chooser.stretch(Span { first: top.0, last: masses.last_with(-1) }, own_sum, random)),
-            Some(leaders) if is_greedy => Some(chooser.greedy(leaders, top.0)),
-            Some(leaders) => {
-                let total = if has_sums { chooser.block.sums(own_sum.1)[1] } else { 0 };
-                Some(chooser.filter((leaders, best), &masses, total))
-            }
+        let last = if is_plain {
+            Some(top.masses::<T, E>(filters, TEMPERED).last_with(-1))
+        } else {
+            let leaders = team.leaders(leader, Ranking::<T, u32>::highest());
+            let best = leaders.best(chooser.block);
+            top = Top(best[0]);
+            last_kept::<T, E>(&mut chooser, (&leaders, best), filters, own_sum.1)
         };
-        let drawn = kept.and_then(|kept| chooser.draw(kept, (!is_greedy).then_some(&masses), random));
+        let masses = (!top.is_greedy::<T>(filters)).then(|| top.masses::<T, E>(filters, TEMPERED));
+        let kept = |last: u32| (Span { first: top.0, last }, is_plain.then_some(own_sum));
+        let drawn = last.and_then(|last| chooser.draw(kept(last), masses, random));
 
         let has_raw = wants_raw & top.is_finite::<T>();
-        let raw_total = if has_raw { chooser.block.sums(team.left_sum(RAW, sums[1]).1)[1] } else { 0 };
+        let raw_total = if has_raw { chooser.block.total(team.left_sum(RAW, sums[1]).1) } else { 0 };
         if back_end::thread_id() == 0 {
             let token = drawn.map_or(-1, |(position, _)| position.into());
-            let cutoff = kept.map_or(f32::NAN, |kept| ranking.element(kept.keys.last).cast());
+            let cutoff = last.map_or(f32::NAN, logit_of::<T>);
             views.report(number, token, cutoff, |which| match drawn {
                 None => f32::NAN,
-                Some(_) if top.is_infinity::<T>() | (is_greedy & (which == TEMPERED)) => 0.0,
+                Some(_) if top.is_infinity::<T>() | (filters.is_greedy() & (which == TEMPERED)) => 0.0,
                 Some((position, total)) => {
                     let total = if which == RAW { raw_total } else { total };
                     top.masses::<T, E>(filters, which).log_probability(row.at(position), total)

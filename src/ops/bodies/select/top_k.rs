@@ -4,7 +4,7 @@ use super::super::lines::{INPUT, OUTPUT};
 use super::block::{Block, THREADS};
 use super::candidates::Candidates;
 use super::keys::{Entry, Ranking, Span, Unsigned};
-use super::memory::{Memory, TopKMemory};
+use super::memory::{FEW, Memory, TopKMemory};
 use super::radix::Histogram;
 use super::row::Row;
 use super::team::{Cover, Team, Teamwork};
@@ -12,9 +12,6 @@ use crate::arch::memory::Pointer;
 use crate::arch::{self, back_end};
 use crate::element::Number;
 use crate::tile::{Shared, View, ViewMut};
-
-/// Up to this many candidates, each counts those before it. That takes no barrier.
-const FEW: u32 = 128;
 
 crate::value! {
     pub struct TopKPlan {
