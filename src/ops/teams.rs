@@ -19,6 +19,8 @@ const MOST_SHARING: usize = 4096;
 pub(super) struct Teams {
     pub parts: usize,
     vectors: usize,
+    /// The vectors that a thread holds, and the words of a key.
+    held: usize,
     key_words: usize,
 }
 
@@ -27,7 +29,7 @@ impl Teams {
     pub fn new<T: Value>(len: usize, most: usize) -> Teams {
         let vectors = (len / width::<T>()).max(1);
         let parts = vectors.div_ceil(held::<T>() * SELECT_THREADS).min(most_parts::<T>()).min(most.max(1));
-        Teams { parts, vectors, key_words: T::WORDS }
+        Teams { parts, vectors, held: held::<T>(), key_words: T::WORDS }
     }
 
     pub fn rows_at_once(self) -> usize {
@@ -43,7 +45,10 @@ impl Teams {
     }
 
     pub fn cover(self, lines: Lines) -> Cover {
-        let steps = Divisor::new(self.vectors.div_ceil(self.parts * SELECT_THREADS));
+        let least = self.vectors.div_ceil(self.parts * SELECT_THREADS);
+        // Whole batches take no masks, which is worth leaving the last units with nothing.
+        let whole = least.next_multiple_of(self.held);
+        let steps = Divisor::new(if 4 * least >= 3 * whole { whole } else { least });
         Cover { lines, parts: Divisor::new(self.parts), steps }
     }
 }

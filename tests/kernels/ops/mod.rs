@@ -6,8 +6,8 @@ mod every;
 mod norms;
 mod order;
 mod reductions;
-mod sample;
-mod top_k;
+pub mod sample;
+pub mod top_k;
 
 use crate::support::*;
 use rand::prelude::*;

@@ -166,7 +166,7 @@ fn check_mixed_batch<T: Float<Compute = f32>>(op: &Sample<T>, len: usize, seed: 
 
 #[test]
 fn each_row_has_its_own_filters() {
-    for (seed, len) in (0..).zip([1, 2, 7, 100, 1001, 2500, 8192, 8199, 17_000]) {
+    for (seed, len) in (0..).zip([1, 7, 100, 1001, 5000, 16_384, 16_401]) {
         check_mixed_batch(&gpu::OF_F32, len, seed);
         check_mixed_batch(&gpu::OF_BF16, len, seed + 100);
     }
@@ -175,7 +175,7 @@ fn each_row_has_its_own_filters() {
 /// With numbers for settings, the simulator too spreads a row over blocks where none has to wait.
 #[test]
 fn vocabularies_with_the_same_filters_in_each_row() {
-    for (filters, len) in [(0, 270_001), (3, 50_257), (2, 32_000), (4, 32_000), (8, 32_000)] {
+    for (filters, len) in [(0, 530_001), (3, 50_257), (2, 32_000), (4, 32_000), (8, 32_000)] {
         let random = &mut random(filters as u64);
         let (asked, rows) = (asked(filters, random), if len > 100_000 { 1 } else { 2 });
         let x: Vec<f32> = (0..rows).flat_map(|_| logits(len, random)).collect();
@@ -193,7 +193,7 @@ fn vocabularies_with_the_same_filters_in_each_row() {
 
 #[test]
 fn a_row_has_the_same_results_in_any_batch_and_at_any_address() {
-    let (random, len) = (&mut random(4), 9001);
+    let (random, len) = (&mut random(4), 17_001);
     for filters in [0, 2, 7] {
         let (row, asked): (Vec<f32>, _) = (logits(len, random), asked(filters, random));
         on_some(|device| {

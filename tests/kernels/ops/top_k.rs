@@ -73,7 +73,7 @@ fn rows<T: Number>(kinds: impl Iterator<Item = usize>, len: usize, random: &mut 
 #[test]
 fn rows_of_each_kind_and_length() {
     let random = &mut random(1);
-    let sizes = [(1, 1), (8, 8), (9, 2), (100, 37), (256, 8), (257, 257), (2500, 128), (8196, 50)];
+    let sizes = [(1, 1), (8, 8), (9, 2), (100, 37), (256, 8), (257, 257), (2500, 128), (16_392, 50)];
     for (case, (len, k)) in sizes.into_iter().enumerate() {
         let placed = Placed { offset: case % 3, ..Placed::dense(&[KINDS, len]) };
         let x = rows(0..KINDS, len, random);
@@ -89,11 +89,11 @@ fn rows_of_each_kind_and_length() {
 #[test]
 fn long_rows_and_the_greatest_k() {
     let random = &mut random(2);
-    for (kind, len, k) in [(0, 50_257, 2048), (1, 20_000, 1500), (2, 20_001, 300), (6, 270_001, 100)] {
+    for (kind, len, k) in [(0, 50_257, 2048), (1, 20_000, 1500), (2, 20_001, 300), (6, 530_001, 100)] {
         check(&gpu::OF_F32, &rows(kind..=kind, len, random), (&Placed::dense(&[len]), 0), k, true);
     }
     check(&gpu::OF_BF16, &rows(0..2, 33_001, random), (&Placed::dense(&[2, 33_001]), 1), 1, true);
-    check(&gpu::OF_I64, &rows(3..4, 70_001, random), (&Placed::dense(&[70_001]), 0), 700, false);
+    check(&gpu::OF_I64, &rows(3..4, 140_001, random), (&Placed::dense(&[140_001]), 0), 700, false);
 }
 
 #[test]
@@ -126,9 +126,9 @@ fn a_vocabulary_is_read_little_more_than_once() -> Outcome {
 #[test]
 fn bad_calls_are_refused() -> Outcome {
     let device = Device::sim(Target::Sm90);
-    let (x, mut values, mut indices) = (device.zeros::<f32>(9000)?, device.zeros(3)?, device.zeros(4)?);
+    let (x, mut values, mut indices) = (device.zeros::<f32>(20_000)?, device.zeros(3)?, device.zeros(4)?);
     let top = |k: usize| gpu::OF_F32.along(&x, -1, k);
-    assert_refused(top(9001).output_shape(), "no top 9001 on an axis of 9000");
+    assert_refused(top(20_001).output_shape(), "no top 20001 on an axis of 20000");
     assert_refused(top(2049).output_shape(), "at most 2048, not 2049: use `Sort`");
     assert_refused(gpu::OF_F32.along(&x, 1, 1).output_shape(), "no axis 1");
     assert_refused(top(3).run(&mut values, &mut indices), "indices has the shape [4]");

@@ -179,7 +179,7 @@ impl<'a, T: Float<Compute = f32>> Chooser<'a, T> {
         let found = self.histogram.select(self.block, Span { first: 0, last: BINS - 1 }, (|_| point, 0), |round| {
             // SAFETY: the caller's promise, and the span is all bands.
             row.for_each_group(|_, group| unsafe {
-                masses.for_each((&row, group), None, |logit, mass| {
+                masses.for_each(&row, group, |logit, mass| {
                     if band(logit) < BINS {
                         round.add(band(logit), mass);
                     }
@@ -210,7 +210,7 @@ impl<'a, T: Float<Compute = f32>> Chooser<'a, T> {
                 let mut sum = 0;
                 let add = |logit: f32, mass: u32| sum += u64::from(if logit >= least { mass } else { 0 });
                 // SAFETY: the caller's promise.
-                unsafe { masses.for_each((&row, group), None, add) };
+                unsafe { masses.for_each(&row, group, add) };
                 let of_stretch = (group / UNIT, unit_sum(sum));
                 *own = if number == Group::UNIT.rank() { of_stretch } else { *own };
             });

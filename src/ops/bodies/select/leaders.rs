@@ -4,6 +4,7 @@ use super::super::vector::{self, Places, width};
 use super::block::{Block, THREADS};
 use super::keys::{Span, Unsigned};
 use super::radix::Histogram;
+use super::row::copies;
 use crate::arch::back_end;
 use crate::arch::memory::{Pointer, unpack};
 use crate::element::Element;
@@ -35,7 +36,7 @@ impl<K: Unsigned> Leaders<K> {
     /// Or else a key for each group can be read at `keys`, on a multiple of 16 bytes.
     #[inline]
     pub unsafe fn read(keys: Pointer<K>, groups: u32, own: K, absent: K) -> Self {
-        let (mut vectors, first) = ([vector::filled(absent); SLOTS], back_end::thread_id() * Self::WIDTH);
+        let (mut vectors, first) = (copies::<S<SLOTS>, SLOTS>(absent), back_end::thread_id() * Self::WIDTH);
         if groups == THREADS {
             vectors[0] = vector::gather(|place| if place == 0 { own } else { absent });
         } else {

@@ -8,15 +8,19 @@ use super::super::pair::Pair;
 use super::super::vector::{Places, width};
 use super::block::unit_sum;
 use super::keys::Ranking;
-use super::row::{Held, Row, Slots, held};
+use super::row::{Held, Row, Slots};
 use crate::arch::back_end;
 use crate::element::{Element, Float};
 use crate::math::{exp2, fma, ln};
-use crate::meta::unroll;
+use crate::meta::{S, unroll};
+use crate::targets::instruction::Chunk;
 use core::f32::consts::{LN_2, LOG2_E};
 use core::marker::PhantomData;
 
 const MASS_BITS: u32 = 31;
+
+/// The vectors that are weighed in one go. What a thread holds is a multiple of it.
+const STRIDE: usize = 4;
 
 /// How far a sum or a ratio of probabilities may fall short of a filter's value and still reach it, as
 /// the logarithm of a divisor. It covers the rounding of the logits and the masses.
@@ -81,61 +85,64 @@ impl<T: Float<Compute = f32>, E: Exponential> Masses<T, E> {
         unsafe { self.of_pair(Pair::both(logit.cast()))[0] }
     }
 
-    /// Calls `body` with each logit of a group and its mass, and with some padding of no mass. It reads
-    /// the group unless the thread `still_holds` all of it.
+    /// Calls `body` with the logits and the masses of [`STRIDE`] vectors.
+    ///
+    /// # Safety
+    /// As for [`of_pair`](Self::of_pair).
+    #[inline]
+    unsafe fn of_vectors(&self, vectors: &[Chunk], body: &mut impl FnMut(f32, u32)) {
+        unroll::<S<STRIDE>>(|slot| {
+            unroll::<Places<T, 2>>(|pair| {
+                let logits = widen::<T>(vectors, slot * width::<T>() / 2 + pair);
+                // SAFETY: the caller's promise.
+                let [low, high] = unsafe { self.of_pair(logits) };
+                body(logits.0, low);
+                body(logits.1, high);
+            });
+        });
+    }
+
+    /// Reads a group, and calls `body` with each logit and its mass, and with some padding of no mass.
     ///
     /// # Safety
     /// The greatest logit is that of `row`.
     #[inline]
-    pub unsafe fn for_each(
-        &self,
-        (row, group): (&Row<T>, u32),
-        still_holds: Option<&mut Held<T>>,
-        mut body: impl FnMut(f32, u32),
-    ) {
-        let reads = still_holds.is_none() | (row.batches() > 1);
-        let mut nothing;
-        let own = match still_holds {
-            Some(own) => own,
-            None => {
-                nothing = Held { vectors: Default::default(), edge: row.edge_of(group) };
-                &mut nothing
+    pub unsafe fn for_each(&self, row: &Row<T>, group: u32, mut body: impl FnMut(f32, u32)) {
+        let (mut step, steps) = (0, row.steps_of(group));
+        // SAFETY: the caller's promise.
+        unsafe {
+            if let Some(logit) = row.edge_of(group) {
+                body(logit.cast(), self.of(logit));
             }
-        };
-        if let Some(logit) = own.edge {
-            // SAFETY: the caller's promise.
-            body(logit.cast(), unsafe { self.of(logit) });
-        }
-        for batch in 0..row.batches() {
-            back_end::keep_rolled();
-            if reads {
-                own.vectors = row.read_batch(group, batch, T::LOWEST);
+            while step < steps {
+                back_end::keep_rolled();
+                self.of_vectors(&row.read_batch::<S<STRIDE>>(group, step, T::LOWEST), &mut body);
+                step += STRIDE as u32;
             }
-            let left = row.steps.divisor - batch * const { held::<T>() as u32 };
-            unroll::<Slots<T>>(|slot| {
-                // A short row leaves quarters of the batch empty.
-                if (slot - slot % const { held::<T>() / 4 }) < left as usize {
-                    unroll::<Places<T, 2>>(|pair| {
-                        let logits = widen::<T>(&own.vectors, slot * width::<T>() / 2 + pair);
-                        // SAFETY: the caller's promise. The padding is minus infinity.
-                        let [low, high] = unsafe { self.of_pair(logits) };
-                        body(logits.0, low);
-                        body(logits.1, high);
-                    });
-                }
-            });
         }
     }
 
-    /// The sum of the masses that this unit has read.
+    /// The sum of the masses that this unit has read. Unless it holds them all, it reads them again.
     ///
     /// # Safety
-    /// The greatest logit is that of `row`, and `held` is from reading `group`.
+    /// The greatest logit is that of `row`, and `own` is from reading `group`.
     #[inline]
-    pub unsafe fn of_unit(&self, row: &Row<T>, group: u32, held: &mut Held<T>) -> u64 {
-        let mut sum = 0;
-        // SAFETY: the caller's promise.
-        unsafe { self.for_each((row, group), Some(held), |_, mass| sum += u64::from(mass)) };
+    pub unsafe fn of_unit(&self, row: &Row<T>, group: u32, own: &Held<T>) -> u64 {
+        let (mut sum, steps) = (0, row.steps_of(group));
+        let mut add = |_, mass: u32| sum += u64::from(mass);
+        // SAFETY: the caller's promise. The padding is minus infinity.
+        unsafe {
+            if row.is_held() {
+                add(0.0, own.edge.map_or(0, |logit| self.of(logit)));
+                unroll::<Slots<T>>(|slot| {
+                    if slot.is_multiple_of(STRIDE) && slot < steps as usize {
+                        self.of_vectors(&own.vectors[slot..], &mut add);
+                    }
+                });
+            } else {
+                self.for_each(row, group, add);
+            }
+        }
         unit_sum(sum)
     }
 

@@ -116,7 +116,7 @@ impl<T: Number> Row<T> {
     /// Reads the vectors that the row has of the first `Count` of `numbers`, and gives `padding` for the others.
     #[inline]
     pub fn read<Count: Extents, const N: usize>(&self, numbers: [u32; N], end: u32, padding: T) -> [Chunk; N] {
-        let (mut vectors, end) = ([vector::filled(padding); N], end.min(self.vectors));
+        let (mut vectors, end) = (copies::<Count, N>(padding), end.min(self.vectors));
         // SAFETY: the vectors are in the row, and after the head they are aligned.
         unsafe {
             if self.stride == 1 {
@@ -171,23 +171,31 @@ impl<T: Number> Row<T> {
         }
     }
 
-    /// How often a thread fills its registers to read its group.
+    /// Whether a thread can hold all of its group.
     #[inline]
-    pub fn batches(&self) -> u32 {
-        self.steps.divisor.div_ceil(const { held::<T>() as u32 })
+    pub fn is_held(&self) -> bool {
+        self.steps.divisor <= const { held::<T>() as u32 }
     }
 
+    /// The steps in which the unit of `group` has any vector.
     #[inline]
-    pub fn read_batch(&self, group: u32, batch: u32, padding: T) -> Batch {
-        let first = self.vector_of(group, batch * const { held::<T>() as u32 });
-        let end = self.vector_of((group | (UNIT - 1)) + 1, 0).min(self.vectors);
+    pub fn steps_of(&self, group: u32) -> u32 {
+        let left = self.vectors.saturating_sub(self.vector_of(group & !(UNIT - 1), 0));
+        left.div_ceil(UNIT).min(self.steps.divisor)
+    }
+
+    /// `Count` vectors of a group, from `step` on.
+    #[inline]
+    pub fn read_batch<Count: Extents>(&self, group: u32, step: u32, padding: T) -> Batch {
+        let first = self.vector_of(group, step);
+        let end = self.vector_of(group & !(UNIT - 1), self.steps.divisor).min(self.vectors);
         let (mut vectors, mut numbers) = (Batch::default(), [0; MOST_HELD]);
-        unroll::<Slots<T>>(|slot| numbers[slot] = first + slot as u32 * UNIT);
-        if (self.stride != 1) | (numbers[const { held::<T>() - 1 }] >= end) {
-            return self.read::<Slots<T>, _>(numbers, end, padding);
+        unroll::<Count>(|slot| numbers[slot] = first + slot as u32 * UNIT);
+        if (self.stride != 1) | (numbers[const { Count::DIMS[0] - 1 }] >= end) {
+            return self.read::<Count, _>(numbers, end, padding);
         }
         let from = self.start.add(self.position(first) as usize);
-        unroll::<Slots<T>>(|slot| {
+        unroll::<Count>(|slot| {
             // SAFETY: the last of them is in the row.
             vectors[slot] = unsafe { vector::read(from.add(slot * UNIT as usize * width::<T>()), true) };
         });
@@ -200,13 +208,13 @@ impl<T: Number> Row<T> {
     /// A group with nothing better than the worst element has the highest key.
     #[inline]
     pub fn read_group<K: Unsigned>(&self, group: u32, ranking: Ranking<T, K>) -> (K, Held<T>) {
-        let (mut leader, mut batch) = (K::ONES, 0);
+        let (mut leader, mut step) = (K::ONES, 0);
         let vectors = loop {
             back_end::keep_rolled();
-            let vectors = self.read_batch(group, batch, ranking.worst());
+            let vectors = self.read_batch::<Slots<T>>(group, step, ranking.worst());
             leader = leader.min(ranking.key(best_of(&vectors, ranking.greatest_first)));
-            batch += 1;
-            if batch == self.batches() {
+            step += const { held::<T>() as u32 };
+            if step >= self.steps.divisor {
                 break vectors;
             }
         };
@@ -217,6 +225,14 @@ impl<T: Number> Row<T> {
         let is_worst = leader == ranking.key(ranking.worst());
         (if is_worst { Ranking::<T, K>::highest() } else { leader }, Held { vectors, edge })
     }
+}
+
+/// `Count` vectors of nothing but `value`. A repeat expression would go through the stack.
+#[inline]
+pub(super) fn copies<Count: Extents, const N: usize>(value: impl Value) -> [Chunk; N] {
+    let mut vectors = [Chunk::default(); N];
+    unroll::<Count>(|slot| vectors[slot] = vector::filled(value));
+    vectors
 }
 
 /// The greatest or the least element, where NaN is the greatest.

@@ -53,7 +53,7 @@ impl Top {
 #[inline]
 unsafe fn sum_masses<T: Float<Compute = f32>, E: Exponential>(
     (team, block, row): (&Team, &mut Block, &Row<T>),
-    (leader, mut held): (u32, Held<T>),
+    (leader, held): (u32, Held<T>),
     filters: Filters,
     wants_raw: bool,
 ) -> (Top, [u64; 2]) {
@@ -63,7 +63,7 @@ unsafe fn sum_masses<T: Float<Compute = f32>, E: Exponential>(
     while top.is_finite::<T>() & (which <= if wants_raw { RAW } else { TEMPERED }) {
         back_end::keep_rolled();
         // SAFETY: the same.
-        let sum = unsafe { top.masses::<T, E>(filters, which).of_unit(row, team.group(), &mut held) };
+        let sum = unsafe { top.masses::<T, E>(filters, which).of_unit(row, team.group(), &held) };
         team.leave_sum(which, sum);
         sums = [if which == TEMPERED { sum } else { sums[0] }, sum];
         which += 1;

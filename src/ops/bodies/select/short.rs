@@ -7,7 +7,7 @@ use super::super::lines::INPUT;
 use super::keys::{Entry, Ranking, Unsigned};
 use super::top_k::{Ranked, TopKPlan};
 use crate::arch::{self, back_end};
-use crate::element::Number;
+use crate::element::{Number, Value};
 use crate::meta::{S, unroll};
 use crate::op::{Min, ReduceOp};
 
@@ -52,7 +52,7 @@ unsafe fn with_keys<T: Number, K: Unsigned>(views: Ranked<T>, plan: TopKPlan) {
     // A group past the last row reads that row, so that its unit stays together.
     let start = views.x.parts().0.add(lines.offset(INPUT, line.min(lines.count - 1), 0));
     let spent = Entry { key: K::ONES, position: u32::MAX };
-    let (mut elements, mut own) = ([T::ZERO; EACH_OF_SHORT], [spent; EACH_OF_SHORT]);
+    let (mut elements, mut own) = ([T::ZERO; EACH_OF_SHORT], [Entry::<K>::ZEROED; EACH_OF_SHORT]);
     let position = |slot: usize| slot as u32 * group.lanes() + group.rank();
     unroll::<S<EACH_OF_SHORT>>(|slot| {
         let offset = position(slot).min(len - 1) as usize * lines.strides[INPUT][1];
