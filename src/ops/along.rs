@@ -71,6 +71,11 @@ impl<'a, T: Value> Along<'a, T> {
         Ok(Along { x: x.clone(), axis: place, lens, strides })
     }
 
+    /// The same, for kernels that take only contiguous lines.
+    pub fn with_contiguous_lines(self) -> Self {
+        Along { strides: self.strides.filter(|&[_, own, _]| own == 1), ..self }
+    }
+
     pub fn lines(&self) -> usize {
         self.lens[0] * self.lens[2]
     }

@@ -228,7 +228,7 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
     }
 
     fn plan(&self) -> Result<(Along<'a, T>, Filters, Needs), Error> {
-        let along = Along::new(&self.logits, -1, LEN_BITS)?;
+        let along = Along::new(&self.logits, -1, LEN_BITS)?.with_contiguous_lines();
         if along.lens[1] == 0 {
             return invalid(format!("there is no token to draw from logits of the shape {:?}", self.logits.shape()));
         }
@@ -239,8 +239,8 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
     }
 
     /// The device memory that the call needs for itself, whatever its settings: none for rows of up to
-    /// 16,384 tokens, and else at most 5 MiB. A copy may come on top, as for
-    /// [`CumulativeCall`](super::CumulativeCall::workspace_bytes).
+    /// 16,384 tokens, and else at most 5 MiB. A copy of the logits comes on top, unless each row is contiguous and
+    /// one stride leads from row to row.
     pub fn workspace_bytes(&self) -> Result<usize, Error> {
         Ok(self.plan()?.2.bytes())
     }

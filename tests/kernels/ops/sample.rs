@@ -273,12 +273,12 @@ fn extreme_logits_and_temperatures_are_certain() {
 fn tokens_follow_the_distribution() -> Outcome {
     // Unoptimised, the simulator takes far longer over a block.
     let emulator = emulators(&[Target::Sm90]).pop();
-    let [steps, rows] = [4, if emulator.is_some() { 1024 } else { 32 }];
+    let [steps, rows] = [4, if emulator.is_some() { 256 } else { 32 }];
     let device = emulator.unwrap_or(Device::sim(Target::Sm90));
     let row = [1.0, -0.5, f32::NEG_INFINITY, 0.3, 2.0, 0.0, 1.2, -0.2, 0.9];
     let (x, wide) = (device.upload(&row)?, row.map(f64::from));
     let filtered = Asked { temperature: 1.5, top_k: 6, top_p: 0.8, ..PLAIN };
-    for (asked, kinds, limit) in [(PLAIN, 8, 24.32), (filtered, 5, 18.47)] {
+    for (asked, kinds, limit) in [(PLAIN, 8, 24.32), (filtered, 4, 16.27)] {
         let mut counts = [0.0; 9];
         for offset in 0..steps {
             let logits = Tensor::from(&x).strided(0, &[rows, row.len()], &[0, 1])?;

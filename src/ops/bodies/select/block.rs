@@ -14,16 +14,24 @@ pub const SELECT_THREADS: usize = 256;
 pub(super) const THREADS: u32 = SELECT_THREADS as u32;
 pub(super) const UNITS: u32 = THREADS / UNIT;
 
+/// This thread's number. The compiler would otherwise keep all that follows from it in registers, from one
+/// end of the kernel to the other.
+#[inline]
+pub(super) fn thread() -> u32 {
+    back_end::afresh(back_end::thread_id() as usize) as u32 % THREADS
+}
+
 /// A lane for each unit of the block.
 const FOR_UNITS: Group = Group { levels: UNITS.ilog2() };
 
 /// The sum of this lane's value and those before it in its group.
 #[inline]
 fn running_sum<W: Unsigned>(group: Group, mut sum: W) -> W {
+    let rank = thread() % group.lanes();
     seq_macro::seq!(LEVEL in 0..5 {
         if LEVEL < group.levels {
-            let before = group.value_at(sum, group.rank().wrapping_sub(1 << LEVEL));
-            sum = sum + if group.rank() >= 1 << LEVEL { before } else { W::ZERO };
+            let before = group.value_at(sum, rank.wrapping_sub(1 << LEVEL));
+            sum = sum + if rank >= 1 << LEVEL { before } else { W::ZERO };
         }
     });
     sum
@@ -78,7 +86,7 @@ impl Block {
     /// The value of each unit's last lane, in the lanes of [`FOR_UNITS`].
     #[inline]
     fn of_units<A: Value>(&mut self, own: A) -> A {
-        let thread = back_end::thread_id();
+        let thread = thread();
         self.exchange::<A, UNITS>((thread % UNIT == UNIT - 1).then_some(own), thread / UNIT, thread)
     }
 
@@ -105,7 +113,7 @@ impl Block {
         let in_unit = running_sum(Group::UNIT, own);
         let of_unit = self.of_units(in_unit);
         let running = running_sum(FOR_UNITS, of_unit);
-        let before = FOR_UNITS.value_at(running - of_unit, back_end::thread_id() / UNIT);
+        let before = FOR_UNITS.value_at(running - of_unit, thread() / UNIT);
         [before + (in_unit - own), FOR_UNITS.value_at(running, UNITS - 1)]
     }
 }

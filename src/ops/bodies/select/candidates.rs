@@ -5,7 +5,7 @@
 
 use super::super::group::UNIT;
 use super::super::vector::Places;
-use super::block::THREADS;
+use super::block::{THREADS, thread};
 use super::keys::{Entry, Ranking, Span, Unsigned};
 use super::leaders::Leaders;
 use super::memory::{MOST_GROUPS, MOST_LISTED, Memory, add_to};
@@ -14,6 +14,7 @@ use crate::arch::memory::{Pointer, unpack};
 use crate::arch::{self, back_end};
 use crate::element::{Number, Value};
 use crate::meta::{S, unroll};
+use crate::targets::instruction::Chunk;
 
 /// The vectors that a thread has in flight.
 const AT_ONCE: usize = 2;
@@ -40,7 +41,7 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
     #[inline]
     pub fn new<W: Unsigned>(row: Row<T>, ranking: Ranking<T, K>, memory: Memory<K, W>) -> Self {
         let (groups, list, tickets) = (memory.groups(), memory.list(), memory.tickets());
-        if back_end::thread_id() == 0 {
+        if thread() == 0 {
             // SAFETY: it is the block's.
             unsafe { tickets.write(0) };
         }
@@ -108,7 +109,7 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
     /// and with some others.
     #[inline]
     fn sweep(&self, positions: Span<u32>, mut body: impl FnMut(u32, T)) {
-        let (row, thread) = (&self.row, back_end::thread_id());
+        let (row, thread) = (&self.row, thread());
         let [first, end] = match self.chosen {
             Some(groups) => [0, groups * row.steps.divisor],
             None => row.vectors_of(positions),
@@ -125,9 +126,9 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
         let mut item = first + thread;
         while item < end {
             back_end::keep_rolled();
-            let mut numbers = [0; AT_ONCE];
+            let (mut numbers, mut vectors) = ([0; AT_ONCE], [Chunk::default(); AT_ONCE]);
             unroll::<S<AT_ONCE>>(|slot| numbers[slot] = number(item + slot as u32 * THREADS));
-            let vectors = row.read::<S<AT_ONCE>, _>(numbers, row.vectors, T::ZERO);
+            row.read::<S<AT_ONCE>>(&numbers, row.vectors, T::ZERO, &mut vectors);
             unroll::<S<AT_ONCE>>(|slot| {
                 if numbers[slot] < row.vectors {
                     let first = row.position(numbers[slot]);
@@ -159,7 +160,7 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
         mut body: impl FnMut(Entry<K>, T),
     ) {
         if self.covers(keys) {
-            let mut place = back_end::thread_id();
+            let mut place = thread();
             while place < self.listed {
                 back_end::keep_rolled();
                 // SAFETY: so many are listed.
@@ -212,7 +213,7 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
         let mut first = 0;
         while first < self.listed {
             back_end::keep_rolled();
-            let place = first + back_end::thread_id();
+            let place = first + thread();
             // SAFETY: so many are listed, and only places that have been read are given out again.
             unsafe {
                 let entry = (place < self.listed).then(|| self.list.add(place as usize).read());

@@ -4,7 +4,7 @@
 //! masses, laid out in the order of the vocabulary.
 
 use super::super::group::{Group, UNIT};
-use super::block::{Block, unit_sum};
+use super::block::{Block, thread, unit_sum};
 use super::candidates::Candidates;
 use super::filters::Filters;
 use super::keys::{Entry, Ranking, Span, Unsigned};
@@ -64,7 +64,7 @@ impl<'a, T: Float<Compute = f32>> Chooser<'a, T> {
     ) -> Option<(u32, u64)> {
         let order = |entry: Entry<u32>| if positions.is_some() { entry.position } else { entry.key };
         if self.candidates.covers(keys) & (self.candidates.listed <= FEW) {
-            let (thread, mut own) = (back_end::thread_id(), (0, 0));
+            let (thread, mut own) = (thread(), (0, 0));
             if thread < self.candidates.listed {
                 // SAFETY: so many are listed, and there is room for as many weights.
                 unsafe {

@@ -1,13 +1,13 @@
 //! The best key of each group of a row, in the registers of one block.
 
 use super::super::vector::{self, Places, width};
-use super::block::{Block, THREADS};
+use super::block::{Block, THREADS, thread};
 use super::keys::{Span, Unsigned};
 use super::radix::Histogram;
-use super::row::copies;
+use super::row::vector_or;
 use crate::arch::back_end;
 use crate::arch::memory::{Pointer, unpack};
-use crate::element::Element;
+use crate::element::{Element, for_each_word};
 use crate::meta::{S, unroll};
 use crate::targets::instruction::Chunk;
 
@@ -36,26 +36,24 @@ impl<K: Unsigned> Leaders<K> {
     /// Or else a key for each group can be read at `keys`, on a multiple of 16 bytes.
     #[inline]
     pub unsafe fn read(keys: Pointer<K>, groups: u32, own: K, absent: K) -> Self {
-        let (mut vectors, first) = (copies::<S<SLOTS>, SLOTS>(absent), back_end::thread_id() * Self::WIDTH);
-        if groups == THREADS {
-            vectors[0] = vector::gather(|place| if place == 0 { own } else { absent });
-        } else {
-            unroll::<S<SLOTS>>(|slot| {
-                let skipped = slot as u32 * THREADS * Self::WIDTH;
-                if first + skipped < groups {
-                    let from = keys.add(first as usize).add(skipped as usize);
-                    // SAFETY: the caller's promise.
-                    vectors[slot] = unsafe { vector::read(from, true) };
-                }
-            });
-        }
+        let (mut vectors, first) = ([Chunk::default(); SLOTS], thread() * Self::WIDTH);
+        unroll::<S<SLOTS>>(|slot| {
+            let skipped = slot as u32 * THREADS * Self::WIDTH;
+            let from = keys.add(first as usize).add(skipped as usize);
+            let exists = (groups > THREADS) & (first + skipped < groups);
+            // SAFETY: the caller's promise.
+            vectors[slot] = vector_or(absent, exists, || unsafe { vector::read(from, true) });
+        });
+        for_each_word(own, |at, word| {
+            vectors[0].0[at] = if groups == THREADS { word } else { vectors[0].0[at] };
+        });
         Leaders { vectors, groups, absent }
     }
 
     /// Calls `body` with each of this thread's keys, and its group. That of an absent one may not exist.
     #[inline]
     pub fn for_each(&self, mut body: impl FnMut(K, u32)) {
-        let first = back_end::thread_id() * if self.groups == THREADS { 1 } else { Self::WIDTH };
+        let first = thread() * if self.groups == THREADS { 1 } else { Self::WIDTH };
         unroll::<S<SLOTS>>(|slot| {
             let skipped = slot as u32 * THREADS * Self::WIDTH;
             if skipped < self.groups {

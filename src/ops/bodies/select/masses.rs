@@ -6,7 +6,6 @@
 use super::super::held::widen;
 use super::super::pair::Pair;
 use super::super::vector::{Places, width};
-use super::block::unit_sum;
 use super::keys::Ranking;
 use super::row::{Held, Row, Slots};
 use crate::arch::back_end;
@@ -122,28 +121,22 @@ impl<T: Float<Compute = f32>, E: Exponential> Masses<T, E> {
         }
     }
 
-    /// The sum of the masses that this unit has read. Unless it holds them all, it reads them again.
+    /// The sum of the masses of a group, all of which this thread holds.
     ///
     /// # Safety
-    /// The greatest logit is that of `row`, and `own` is from reading `group`.
+    /// The greatest logit is that of the row, and `own` has so many `steps` of it.
     #[inline]
-    pub unsafe fn of_unit(&self, row: &Row<T>, group: u32, own: &Held<T>) -> u64 {
-        let (mut sum, steps) = (0, row.steps_of(group));
-        let mut add = |_, mass: u32| sum += u64::from(mass);
+    pub unsafe fn of_held(&self, own: &Held<T>, steps: u32) -> u64 {
         // SAFETY: the caller's promise. The padding is minus infinity.
         unsafe {
-            if row.is_held() {
-                add(0.0, own.edge.map_or(0, |logit| self.of(logit)));
-                unroll::<Slots<T>>(|slot| {
-                    if slot.is_multiple_of(STRIDE) && slot < steps as usize {
-                        self.of_vectors(&own.vectors[slot..], &mut add);
-                    }
-                });
-            } else {
-                self.for_each(row, group, add);
-            }
+            let mut sum = own.edge.map_or(0, |logit| self.of(logit).into());
+            unroll::<Slots<T>>(|slot| {
+                if slot.is_multiple_of(STRIDE) && slot < steps as usize {
+                    self.of_vectors(&own.vectors[slot..], &mut |_, mass| sum += u64::from(mass));
+                }
+            });
+            sum
         }
-        unit_sum(sum)
     }
 
     /// The key of the least finite logit that is no more than `distance` temperatures below the greatest.

@@ -6,7 +6,7 @@
 //!
 //! A round sums the weights in [`BINS`] equal parts of the span that is left, and keeps the part with the point.
 
-use super::block::{Block, THREADS};
+use super::block::{Block, THREADS, thread};
 use super::keys::{Span, Unsigned};
 use super::memory::{BINS, Memory, add_to};
 use crate::arch::memory::Pointer;
@@ -75,7 +75,7 @@ impl<W: Unsigned> Histogram<W> {
 
     #[inline]
     fn own(self, word: usize) -> Pointer<u32> {
-        self.words[word].add(EACH * back_end::thread_id() as usize)
+        self.words[word].add(EACH * thread() as usize)
     }
 
     #[inline]
@@ -127,7 +127,7 @@ impl<W: Unsigned> Histogram<W> {
             }
             let start = passed + before;
             let holder = (point.minus(start) < own).then(|| {
-                let mut at = (EACH as u32 * back_end::thread_id(), start, bins[0]);
+                let mut at = (EACH as u32 * thread(), start, bins[0]);
                 unroll::<S<{ EACH - 1 }>>(|bin| {
                     let next = (at.0 + 1, at.1 + at.2, bins[bin + 1]);
                     at = if next.1 <= point { next } else { at };

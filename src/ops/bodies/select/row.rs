@@ -12,7 +12,7 @@
 use super::super::group::{Divisor, UNIT};
 use super::super::lines::INPUT;
 use super::super::vector::{self, Places, WIDEST, width};
-use super::block::UNITS;
+use super::block::{UNITS, thread};
 use super::keys::{Ranking, Span, Unsigned};
 use super::team::{Cover, Team};
 use crate::arch::memory::{Pointer, unpack};
@@ -61,11 +61,10 @@ impl<T: Number> Row<T> {
     const WIDTH: u32 = width::<T>() as u32;
 
     /// # Safety
-    /// `cover` was made for the input at `x`, and the team is one of its own.
+    /// `cover` was made for the input at `x`, and the team is one of its own. `stride` is that along a line.
     #[inline]
-    pub unsafe fn new(x: Pointer<T>, cover: &Cover, team: &Team) -> Self {
-        let (start, stride) =
-            (x.add(cover.lines.offset(INPUT, team.line, 0)), cover.lines.strides[INPUT][1]);
+    pub unsafe fn new(x: Pointer<T>, stride: usize, cover: &Cover, team: &Team) -> Self {
+        let start = x.add(cover.lines.offset(INPUT, team.line, 0));
         let to_boundary = (start.address.addr() as u32).wrapping_neg() % 16 / T::BYTES as u32;
         let (len, steps) = (cover.lines.len as u32, cover.steps);
         let head = if stride == 1 { to_boundary.min(len) } else { 0 };
@@ -115,28 +114,27 @@ impl<T: Number> Row<T> {
 
     /// Reads the vectors that the row has of the first `Count` of `numbers`, and gives `padding` for the others.
     #[inline]
-    pub fn read<Count: Extents, const N: usize>(&self, numbers: [u32; N], end: u32, padding: T) -> [Chunk; N] {
-        let (mut vectors, end) = (copies::<Count, N>(padding), end.min(self.vectors));
+    pub fn read<Count: Extents>(&self, numbers: &[u32], end: u32, padding: T, vectors: &mut [Chunk]) {
+        let end = end.min(self.vectors);
         // SAFETY: the vectors are in the row, and after the head they are aligned.
         unsafe {
             if self.stride == 1 {
                 unroll::<Count>(|slot| {
-                    if numbers[slot] < end {
-                        let from = self.start.add(self.position(numbers[slot]) as usize);
-                        vectors[slot] = vector::read(from, true);
-                    }
+                    vectors[slot] = vector_or(padding, numbers[slot] < end, || {
+                        vector::read(self.start.add(self.position(numbers[slot]) as usize), true)
+                    });
                 });
+                back_end::end_branch();
             } else {
                 unroll::<Count>(|slot| {
-                    if numbers[slot] < end {
+                    vectors[slot] = vector_or(padding, numbers[slot] < end, || {
                         let first = back_end::afresh(self.position(numbers[slot]) as usize);
                         let from = self.start.add(first * self.stride);
-                        vectors[slot] = vector::gather(|at| from.add(at * self.stride).read());
-                    }
+                        vector::gather(|at| from.add(at * self.stride).read())
+                    });
                 });
             }
         }
-        vectors
     }
 
     /// The position and the element of the edges that one of a unit's lanes looks after.
@@ -164,7 +162,7 @@ impl<T: Number> Row<T> {
     /// for this thread. A unit gets whole stretches, and all of them before those of the next unit.
     #[inline]
     pub fn for_each_group(&self, mut body: impl FnMut(u32, u32)) {
-        let (thread, each) = (back_end::thread_id(), self.units / UNITS);
+        let (thread, each) = (thread(), self.units / UNITS);
         for number in 0..each {
             back_end::keep_rolled();
             body(number, (thread / UNIT * each + number) * UNIT + thread % UNIT);
@@ -192,14 +190,15 @@ impl<T: Number> Row<T> {
         let (mut vectors, mut numbers) = (Batch::default(), [0; MOST_HELD]);
         unroll::<Count>(|slot| numbers[slot] = first + slot as u32 * UNIT);
         if (self.stride != 1) | (numbers[const { Count::DIMS[0] - 1 }] >= end) {
-            return self.read::<Count, _>(numbers, end, padding);
+            self.read::<Count>(&numbers, end, padding, &mut vectors);
+        } else {
+            let from = self.start.add(self.position(first) as usize);
+            unroll::<Count>(|slot| {
+                // SAFETY: the last of them is in the row.
+                vectors[slot] = unsafe { vector::read(from.add(slot * UNIT as usize * width::<T>()), true) };
+            });
+            back_end::end_branch();
         }
-        let from = self.start.add(self.position(first) as usize);
-        unroll::<Count>(|slot| {
-            // SAFETY: the last of them is in the row.
-            vectors[slot] = unsafe { vector::read(from.add(slot * UNIT as usize * width::<T>()), true) };
-        });
-        back_end::end_branch();
         vectors
     }
 
@@ -227,12 +226,15 @@ impl<T: Number> Row<T> {
     }
 }
 
-/// `Count` vectors of nothing but `value`. A repeat expression would go through the stack.
+/// What `read` gives if the vector `exists`, and else padding. It chooses word by word, or LLVM would choose
+/// between two addresses, and put the padding on the stack.
 #[inline]
-pub(super) fn copies<Count: Extents, const N: usize>(value: impl Value) -> [Chunk; N] {
-    let mut vectors = [Chunk::default(); N];
-    unroll::<Count>(|slot| vectors[slot] = vector::filled(value));
-    vectors
+pub(super) fn vector_or(padding: impl Value, exists: bool, read: impl FnOnce() -> Chunk) -> Chunk {
+    let Chunk([mut a, mut b, mut c, mut d]) = vector::filled(padding);
+    if exists {
+        Chunk([a, b, c, d]) = read();
+    }
+    Chunk([a, b, c, d])
 }
 
 /// The greatest or the least element, where NaN is the greatest.

@@ -1,6 +1,6 @@
 //! One step of sampling.
 
-use super::block::Block;
+use super::block::{Block, unit_sum};
 use super::choice::{Chooser, logit_of};
 use super::filters::Filters;
 use super::drawing::{Drawing, RAW, SamplePlan, TEMPERED};
@@ -58,17 +58,36 @@ unsafe fn sum_masses<T: Float<Compute = f32>, E: Exponential>(
     wants_raw: bool,
 ) -> (Top, [u64; 2]) {
     // SAFETY: the caller's promise.
-    let (top, mut sums) = (Top(unsafe { team.least(block, leader) }), [0; 2]);
-    let mut which = if filters.needs_total() { TEMPERED } else { RAW };
-    while top.is_finite::<T>() & (which <= if wants_raw { RAW } else { TEMPERED }) {
+    let top = Top(unsafe { team.least(block, leader) });
+    let (group, masses) = (team.group(), |which: u32| top.masses::<T, E>(filters, which));
+    let wanted = if top.is_finite::<T>() { [filters.needs_total(), wants_raw] } else { [false; 2] };
+    // SAFETY: the same, and the greatest logit is finite.
+    let sums = unsafe {
+        if row.is_held() {
+            leave_sums(team, wanted, |which| masses(which).of_held(&held, row.steps_of(group)))
+        } else {
+            leave_sums(team, wanted, |which| {
+                let mut sum = 0;
+                masses(which).for_each(row, group, |_, mass| sum += u64::from(mass));
+                sum
+            })
+        }
+    };
+    (top, sums)
+}
+
+/// Leaves and gives this unit's sum for each distribution that is `wanted`.
+#[inline]
+fn leave_sums(team: &Team, wanted: [bool; 2], of_thread: impl Fn(u32) -> u64) -> [u64; 2] {
+    let (mut which, mut sums) = (if wanted[0] { TEMPERED } else { RAW }, [0; 2]);
+    while which <= if wanted[1] { RAW } else { TEMPERED } {
         back_end::keep_rolled();
-        // SAFETY: the same.
-        let sum = unsafe { top.masses::<T, E>(filters, which).of_unit(row, team.group(), &held) };
+        let sum = unit_sum(of_thread(which));
         team.leave_sum(which, sum);
         sums = [if which == TEMPERED { sum } else { sums[0] }, sum];
         which += 1;
     }
-    (top, sums)
+    sums
 }
 
 /// The last key that the filters keep, unless the row has no distribution. `best` is as the leaders gave
@@ -104,7 +123,7 @@ unsafe fn last_kept<T: Float<Compute = f32>, E: Exponential>(
 }
 
 /// # Safety
-/// `plan` was made for `views` and the grid. The blocks of one row can all run at once, unless no row
+/// `plan` was made for `views` and the grid, and each row is contiguous. The blocks of one row can all run at once, unless no row
 /// needs its total mass and no raw log-probability is wanted.
 #[inline]
 pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
@@ -118,7 +137,7 @@ pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
     unsafe {
         let (memory, team) = (Memory::new(memory.base()), Team::new(&plan.cover, &views.workspace));
         let (block, number) = (&mut Block::new(memory), plan.first_row + team.line as usize);
-        let row = Row::new(views.logits.parts().0, &plan.cover, &team);
+        let row = Row::new(views.logits.parts().0, 1, &plan.cover, &team);
         let (filters, wants_raw) = (views.filters(&plan, number), views.raw_log_probs.cols() > 0);
 
         let (leader, held) = row.read_group(team.group(), ranking);
@@ -131,7 +150,7 @@ pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
             return;
         }
 
-        let (mut chooser, random) = (Chooser::new(block, row, memory), views.draw(&plan, number));
+        let mut chooser = Chooser::new(block, row, memory);
         let has_sums = filters.needs_total() & top.is_finite::<T>();
         let own_sum = if has_sums { team.left_sum(TEMPERED, sums[0]) } else { (0, 0) };
         let last = if is_plain {
@@ -144,7 +163,7 @@ pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
         };
         let masses = (!top.is_greedy::<T>(filters)).then(|| top.masses::<T, E>(filters, TEMPERED));
         let kept = |last: u32| (Span { first: top.0, last }, is_plain.then_some(own_sum));
-        let drawn = last.and_then(|last| chooser.draw(kept(last), masses, random));
+        let drawn = last.and_then(|last| chooser.draw(kept(last), masses, views.draw(&plan, number)));
 
         let has_raw = wants_raw & top.is_finite::<T>();
         let raw_total = if has_raw { chooser.block.total(team.left_sum(RAW, sums[1]).1) } else { 0 };

@@ -70,7 +70,7 @@ unsafe fn with_keys<T: Number, K: Unsigned>(views: Ranked<T>, plan: TopKPlan, me
     // SAFETY: the caller's promise.
     let team = unsafe { Team::new(&plan.cover, &views.workspace) };
     // SAFETY: the same.
-    let row = unsafe { Row::new(views.x.parts().0, &plan.cover, &team) };
+    let row = unsafe { Row::new(views.x.parts().0, plan.cover.lines.strides[INPUT][1], &plan.cover, &team) };
     let (ranking, block) = (Ranking::<T, K>::new(plan.largest), &mut Block::new(memory));
     let (leader, _) = row.read_group(team.group(), ranking);
     if !team.arrive(block, Some(leader)) {
