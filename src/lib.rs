@@ -27,7 +27,7 @@
 //!
 //! | to | see |
 //! |---|---|
-//! | call a ready-made reduction, softmax, norm, scan or sort | [`ops`] |
+//! | call a ready-made reduction, softmax, norm, scan, sort, top-k or sampling step | [`ops`] |
 //! | say which thread owns which element | [`distribution`](mod@distribution) |
 //! | load, change and store tiles; use shared memory | [`tile`] |
 //! | reduce | [`reduce`], [`op`] |

@@ -192,7 +192,9 @@ impl<'a> Call<'a> {
             ("sort_bf16", _) => self.sort(&ops::SORT_BF16)?,
             ("top_k_f32", _) => self.top_k(&ops::TOP_K_F32)?,
             ("top_k_bf16", _) => self.top_k(&ops::TOP_K_BF16)?,
-            _ if name.starts_with("sample_") && name.ends_with("_f32") => self.sample(&ops::SAMPLE_F32, name)?,
+            _ if name.starts_with("sample_") && name.ends_with("_f32") => {
+                self.sample(&ops::SAMPLE_F32, name)?
+            }
             _ if name.starts_with("sample_") => self.sample(&ops::SAMPLE_BF16, name)?,
             ("add_rmsnorm_quant_int8_bf16", 4096) => quantize!(i8, Row4096, 4096),
             ("add_rmsnorm_quant_int8_bf16", 7168) => quantize!(i8, Row7168, 7168),

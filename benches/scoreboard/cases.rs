@@ -28,7 +28,20 @@ pub enum Op {
 
 impl Op {
     pub fn name(self) -> &'static str {
-        ["sum", "argmax", "softmax", "rms_norm", "layer_norm", "cumsum", "sort", "top_k", "sample", "sample_top_k", "sample_top_p", "sample_flat_top_p"][self as usize]
+        [
+            "sum",
+            "argmax",
+            "softmax",
+            "rms_norm",
+            "layer_norm",
+            "cumsum",
+            "sort",
+            "top_k",
+            "sample",
+            "sample_top_k",
+            "sample_top_p",
+            "sample_flat_top_p",
+        ][self as usize]
     }
 
     /// Whether it is a step of sampling, with any filters.
@@ -105,12 +118,14 @@ impl Case {
 
     /// Of the first output, which is the one that is checked.
     pub fn output_bytes(&self) -> usize {
-        self.outputs() * if self.op == Op::ArgMax || self.op.draws() { 8 } else { self.element.bytes() }
+        self.outputs()
+            * if self.op == Op::ArgMax || self.op.draws() { 8 } else { self.element.bytes() }
     }
 
     /// A sort and top-k also write indices.
     pub fn ideal_written(&self) -> usize {
-        self.output_bytes() + if matches!(self.op, Op::Sort | Op::TopK) { 8 * self.outputs() } else { 0 }
+        self.output_bytes()
+            + if matches!(self.op, Op::Sort | Op::TopK) { 8 * self.outputs() } else { 0 }
     }
 
     /// Whether every contiguous row starts on a multiple of 16 bytes.

@@ -101,7 +101,9 @@ pub fn check(case: &Case, read: impl FnOnce(usize, &mut [u8]) -> Result<()>) -> 
     read((rows - checked) * row_bytes, &mut y)?;
     let got = |place: usize| match (case.op, case.element) {
         // CUB's pairs have the index where an `i64` has its low half.
-        (op, _) if op == Op::ArgMax || op.draws() => f64::from(u32::from_le_bytes(y.as_chunks().0[2 * place])),
+        (op, _) if op == Op::ArgMax || op.draws() => {
+            f64::from(u32::from_le_bytes(y.as_chunks().0[2 * place]))
+        }
         (_, Type::F32) => f32::from_le_bytes(y.as_chunks().0[place]).into(),
         (_, Type::Bf16) => bf16::from_le_bytes(y.as_chunks().0[place]).to_f64(),
     };

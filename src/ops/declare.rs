@@ -5,7 +5,8 @@
 /// Each operation is a `const` without a value, of one of the types [`Reduce<T, R>`](crate::ops::Reduce),
 /// [`Softmax<T>`](crate::ops::Softmax), [`LogSoftmax<T>`](crate::ops::LogSoftmax),
 /// [`RmsNorm<T>`](crate::ops::RmsNorm), [`LayerNorm<T>`](crate::ops::LayerNorm),
-/// [`Cumulative<T, R>`](crate::ops::Cumulative) and [`Sort<T>`](crate::ops::Sort). The module is an
+/// [`Cumulative<T, R>`](crate::ops::Cumulative), [`Sort<T>`](crate::ops::Sort),
+/// [`TopK<T>`](crate::ops::TopK) and [`Sample<T>`](crate::ops::Sample). The module is an
 /// ordinary [`kernels`](crate::kernels) module with the prelude imported, so it may hold other items
 /// too, such as an operator of your own. `#[kernels(..)]` is optional and takes the same options.
 ///

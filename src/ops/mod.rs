@@ -1,4 +1,4 @@
-//! Ready-made reductions, softmax, norms, running totals and sorts on whole tensors.
+//! Ready-made reductions, softmax, norms, running totals, sorts, top-k and sampling on whole tensors.
 //!
 //! Name the operations that you need in [`operations!`](crate::operations), and only those are
 //! compiled.

@@ -86,7 +86,12 @@ impl<'a, V: Value> Setting<'a, V> {
     }
 
     /// Its array as a vector, which is empty if it has none. The rows have `shape`.
-    fn array(&self, name: &str, device: &'a Device, shape: &[usize]) -> Result<Tensor<'a, V>, Error> {
+    fn array(
+        &self,
+        name: &str,
+        device: &'a Device,
+        shape: &[usize],
+    ) -> Result<Tensor<'a, V>, Error> {
         let Source::Each(values) = &self.0 else {
             // SAFETY: it has no memory.
             return Ok(unsafe { Tensor::from_raw(device, 0, 0) });
@@ -138,7 +143,11 @@ impl<T: Float<Compute = f32>> Sample<T> {
     /// A row draws the first two words of [`Philox`](crate::random::Philox) at its seed and its
     /// [`offset`](SampleCall::offset). If either of those is an array the stream is 0, so that the draw does
     /// not depend on the row's place. Otherwise the stream is the row's number.
-    pub fn draw<'a>(&self, logits: impl Into<Tensor<'a, T>>, seed: impl Into<Setting<'a, u64>>) -> SampleCall<'a, T> {
+    pub fn draw<'a>(
+        &self,
+        logits: impl Into<Tensor<'a, T>>,
+        seed: impl Into<Setting<'a, u64>>,
+    ) -> SampleCall<'a, T> {
         SampleCall {
             kernels: self.kernels,
             logits: logits.into(),
@@ -212,12 +221,14 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
 
     /// The settings that are numbers, with valid ones in the place of arrays.
     fn filters(&self, len: usize) -> Result<Filters, Error> {
-        let checked = |setting: &Setting<'_, f32>, name: &str, (most, range): (f32, &str)| {
-            match setting.number().unwrap_or(1.0) {
+        let checked =
+            |setting: &Setting<'_, f32>, name: &str, (most, range): (f32, &str)| match setting
+                .number()
+                .unwrap_or(1.0)
+            {
                 x if (0.0..=most).contains(&x) => Ok(x),
                 x => invalid(format!("`{name}` must be {range}, not {x}")),
-            }
-        };
+            };
         Ok(Filters::new(
             checked(&self.temperature, "temperature", (f32::MAX, "finite and not negative"))?,
             self.top_k.number().unwrap_or(0),
@@ -230,7 +241,10 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
     fn plan(&self) -> Result<(Along<'a, T>, Filters, Needs), Error> {
         let along = Along::new(&self.logits, -1, LEN_BITS)?.with_contiguous_lines();
         if along.lens[1] == 0 {
-            return invalid(format!("there is no token to draw from logits of the shape {:?}", self.logits.shape()));
+            return invalid(format!(
+                "there is no token to draw from logits of the shape {:?}",
+                self.logits.shape()
+            ));
         }
         let teams = Teams::new::<T>(along.lens[1], usize::MAX);
         let needs = Needs { copy_bytes: along.copy_bytes(), ..teams.needs(along.lines()) };
@@ -263,10 +277,18 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
                 *report = flat_output(name, given, shape)?;
             }
         }
-        let (temperatures, top_ks) =
-            (self.temperature.array("`temperature`", device, shape)?, self.top_k.array("`top_k`", device, shape)?);
-        let (top_ps, min_ps) = (self.top_p.array("`top_p`", device, shape)?, self.min_p.array("`min_p`", device, shape)?);
-        let (seeds, offsets) = (self.seed.array("the seed", device, shape)?, self.offset.array("`offset`", device, shape)?);
+        let (temperatures, top_ks) = (
+            self.temperature.array("`temperature`", device, shape)?,
+            self.top_k.array("`top_k`", device, shape)?,
+        );
+        let (top_ps, min_ps) = (
+            self.top_p.array("`top_p`", device, shape)?,
+            self.min_p.array("`min_p`", device, shape)?,
+        );
+        let (seeds, offsets) = (
+            self.seed.array("the seed", device, shape)?,
+            self.offset.array("`offset`", device, shape)?,
+        );
         let all = [
             &Extent::of("the logits", &self.logits),
             &Extent::of("`temperature`", &temperatures),
@@ -291,32 +313,48 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
         let [seed, offset] = [self.seed, self.offset].map(|setting| setting.number().unwrap_or(0));
         let may_wait = has_arrays || filters.needs_total() || reports[1].span() > 0;
         // Blocks that wait take at most a quarter of the GPU, so that other streams cannot starve them.
-        let teams = Teams::new::<T>(along.lens[1], if may_wait { device.resident_blocks() / 4 } else { usize::MAX });
+        let teams = Teams::new::<T>(
+            along.lens[1],
+            if may_wait { device.resident_blocks() / 4 } else { usize::MAX },
+        );
         let kernels = self.kernels;
         needs.provide(device, self.workspace, |mut parts| {
-            along.for_each_piece((kernels.compact, parts.copy), [teams.rows_at_once(), 1], |piece| {
-                let (cover, blocks) = (teams.cover(piece.lines), piece.lines.count as usize * teams.parts);
-                let [log_probs, raw_log_probs, cutoffs] = reports.each_mut().map(TensorMut::reborrow);
-                let tensors = SampleTensors {
-                    logits: piece.x,
-                    temperatures: temperatures.clone(),
-                    top_ks: top_ks.clone(),
-                    top_ps: top_ps.clone(),
-                    min_ps: min_ps.clone(),
-                    seeds: seeds.clone(),
-                    offsets: offsets.clone(),
-                    tokens: tokens.reborrow(),
-                    log_probs,
-                    raw_log_probs,
-                    cutoffs,
-                    meetings: parts.counters.reborrow(),
- leaders: parts.partials.reborrow().reinterpret(),
-                };
-                let plan = SamplePlan { cover, first_row: piece.first_output, filters, seed, offset, has_arrays };
-                // SAFETY: the plan and the grid cover these rows, the arrays have all rows, `needs` sized the
-                // workspace, and no more blocks wait for one another than the device runs at once.
-                unsafe { (kernels.sample)(device, blocks, tensors, plan) }
-            })
+            along.for_each_piece(
+                (kernels.compact, parts.copy),
+                [teams.rows_at_once(), 1],
+                |piece| {
+                    let (cover, blocks) =
+                        (teams.cover(piece.lines), piece.lines.count as usize * teams.parts);
+                    let [log_probs, raw_log_probs, cutoffs] =
+                        reports.each_mut().map(TensorMut::reborrow);
+                    let tensors = SampleTensors {
+                        logits: piece.x,
+                        temperatures: temperatures.clone(),
+                        top_ks: top_ks.clone(),
+                        top_ps: top_ps.clone(),
+                        min_ps: min_ps.clone(),
+                        seeds: seeds.clone(),
+                        offsets: offsets.clone(),
+                        tokens: tokens.reborrow(),
+                        log_probs,
+                        raw_log_probs,
+                        cutoffs,
+                        meetings: parts.counters.reborrow(),
+                        leaders: parts.partials.reborrow().reinterpret(),
+                    };
+                    let plan = SamplePlan {
+                        cover,
+                        first_row: piece.first_output,
+                        filters,
+                        seed,
+                        offset,
+                        has_arrays,
+                    };
+                    // SAFETY: the plan and the grid cover these rows, the arrays have all rows, `needs` sized the
+                    // workspace, and no more blocks wait for one another than the device runs at once.
+                    unsafe { (kernels.sample)(device, blocks, tensors, plan) }
+                },
+            )
         })
     }
 }

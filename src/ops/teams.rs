@@ -28,7 +28,8 @@ impl Teams {
     /// As many as it takes to hold a row of `len`, but no more than `most`.
     pub fn new<T: Value>(len: usize, most: usize) -> Teams {
         let vectors = (len / width::<T>()).max(1);
-        let parts = vectors.div_ceil(held::<T>() * SELECT_THREADS).min(most_parts::<T>()).min(most.max(1));
+        let parts =
+            vectors.div_ceil(held::<T>() * SELECT_THREADS).min(most_parts::<T>()).min(most.max(1));
         Teams { parts, vectors, held: held::<T>(), key_words: T::WORDS }
     }
 
@@ -41,7 +42,11 @@ impl Teams {
         let blocks = if self.parts > 1 { (rows * self.parts).min(MOST_SHARING) } else { 0 };
         // Teams of two take the most for each block.
         let counters = blocks.div_ceil(2) * meeting_len(2) as usize;
-        Needs { copy_bytes: 0, counters, partial_bytes: blocks * SELECT_THREADS * 4 * self.key_words }
+        Needs {
+            copy_bytes: 0,
+            counters,
+            partial_bytes: blocks * SELECT_THREADS * 4 * self.key_words,
+        }
     }
 
     pub fn cover(self, lines: Lines) -> Cover {

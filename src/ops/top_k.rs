@@ -135,21 +135,37 @@ impl<'a, T: Number> TopKCall<'a, T> {
         }
         let (device, kernels, len) = (self.x.device(), self.kernels, along.lens[1]);
         needs.provide(device, self.workspace, |mut parts| {
-            along.for_each_piece((kernels.compact, parts.copy), [teams.rows_at_once(), self.k], |piece| {
-                let (cover, count) = (teams.cover(piece.lines), piece.lines.count as usize);
-                let (kernel, blocks) = if len <= LONGEST_SHORT {
-                    let lanes = Group::for_each_of(len.div_ceil(EACH_OF_SHORT) as u32).lanes();
-                    (kernels.short, (count * lanes as usize).div_ceil(THREADS))
-                } else {
-                    (kernels.long, count * teams.parts)
-                };
-                let values = values.reborrow().split_at(piece.first_output)?.1;
-                let indices = indices.reborrow().split_at(piece.first_output)?.1;
-                let plan = TopKPlan { cover, k: self.k as u32, largest: self.largest };
-                let workspace = (parts.counters.reborrow(), parts.partials.reborrow().reinterpret());
-                // SAFETY: the plan and the grid cover these lines, and `teams` sized the workspace.
-                unsafe { kernel(device, blocks, piece.x, values, indices, workspace.0, workspace.1, plan) }
-            })
+            along.for_each_piece(
+                (kernels.compact, parts.copy),
+                [teams.rows_at_once(), self.k],
+                |piece| {
+                    let (cover, count) = (teams.cover(piece.lines), piece.lines.count as usize);
+                    let (kernel, blocks) = if len <= LONGEST_SHORT {
+                        let lanes = Group::for_each_of(len.div_ceil(EACH_OF_SHORT) as u32).lanes();
+                        (kernels.short, (count * lanes as usize).div_ceil(THREADS))
+                    } else {
+                        (kernels.long, count * teams.parts)
+                    };
+                    let values = values.reborrow().split_at(piece.first_output)?.1;
+                    let indices = indices.reborrow().split_at(piece.first_output)?.1;
+                    let plan = TopKPlan { cover, k: self.k as u32, largest: self.largest };
+                    let workspace =
+                        (parts.counters.reborrow(), parts.partials.reborrow().reinterpret());
+                    // SAFETY: the plan and the grid cover these lines, and `teams` sized the workspace.
+                    unsafe {
+                        kernel(
+                            device,
+                            blocks,
+                            piece.x,
+                            values,
+                            indices,
+                            workspace.0,
+                            workspace.1,
+                            plan,
+                        )
+                    }
+                },
+            )
         })
     }
 }

@@ -60,7 +60,8 @@ fn run<T: Float<Compute = f32>>(
         Operation::Sample { temperature, top_k, top_p, min_p } => {
             let (mut logs, mut raws, mut cutoffs) =
                 (device.zeros(rows)?, device.zeros(rows)?, device.zeros(rows)?);
-            let call = sample.draw(x, 0).temperature(temperature).top_k(top_k).top_p(top_p).min_p(min_p);
+            let call =
+                sample.draw(x, 0).temperature(temperature).top_k(top_k).top_p(top_p).min_p(min_p);
             let call = call.log_probs(&mut logs).raw_log_probs(&mut raws).cutoffs(&mut cutoffs);
             let tokens = widened(call.to_buffer()?)?;
             return Ok(vec![tokens, widened(logs)?, widened(raws)?, widened(cutoffs)?]);

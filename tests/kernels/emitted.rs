@@ -138,7 +138,8 @@ fn ready_made_kernels_have_16_byte_loads_and_no_spills() {
 
 #[test]
 fn top_k_and_sampling_have_no_spills() {
-    for image in [ops::top_k::gpu::MODULE, ops::sample::gpu::MODULE].iter().flat_map(Module::images) {
+    for image in [ops::top_k::gpu::MODULE, ops::sample::gpu::MODULE].iter().flat_map(Module::images)
+    {
         assert_lean(image);
     }
 }

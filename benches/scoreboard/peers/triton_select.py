@@ -54,13 +54,17 @@ def top_k_on_chip(
 
 
 @triton.jit
-def column(group: Tensor, step: Tensor, at: Tensor, width: tl.constexpr, run: tl.constexpr) -> Tensor:
+def column(
+    group: Tensor, step: Tensor, at: Tensor, width: tl.constexpr, run: tl.constexpr
+) -> Tensor:
     """A group is eight runs of 16 bytes, one from each eighth of the part of `width` groups."""
     return ((group // width * 8 + step) * width + group % width) * run + at
 
 
 @triton.jit
-def leaders_of(x: Tensor, leaders: Tensor, cols: Tensor, width: tl.constexpr, run: tl.constexpr) -> None:
+def leaders_of(
+    x: Tensor, leaders: Tensor, cols: Tensor, width: tl.constexpr, run: tl.constexpr
+) -> None:
     own, row = tl.arange(0, width), tl.program_id(1)
     step, at = tl.arange(0, 8)[:, None, None], tl.arange(0, run)[None, None, :]
     col = ((tl.program_id(0) * 8 + step) * width + own[None, :, None]) * run + at

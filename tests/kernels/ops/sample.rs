@@ -22,7 +22,8 @@ struct Asked {
     offset: u64,
 }
 
-const PLAIN: Asked = Asked { temperature: 1.0, top_k: 0, top_p: 1.0, min_p: 0.0, seed: 0, offset: 0 };
+const PLAIN: Asked =
+    Asked { temperature: 1.0, top_k: 0, top_p: 1.0, min_p: 0.0, seed: 0, offset: 0 };
 
 #[derive(Clone, Copy, Debug)]
 struct Given {
@@ -33,12 +34,23 @@ struct Given {
 }
 
 /// Runs `call` with all its outputs. Without `raw` it leaves that one zero.
-fn run<T: Float<Compute = f32>>(device: &Device, call: SampleCall<'_, T>, rows: usize, raw: bool) -> Outcome<Vec<Given>> {
-    let (mut log_probs, mut raws, mut cutoffs) = (device.zeros(rows)?, device.zeros(rows)?, device.zeros(rows)?);
+fn run<T: Float<Compute = f32>>(
+    device: &Device,
+    call: SampleCall<'_, T>,
+    rows: usize,
+    raw: bool,
+) -> Outcome<Vec<Given>> {
+    let (mut log_probs, mut raws, mut cutoffs) =
+        (device.zeros(rows)?, device.zeros(rows)?, device.zeros(rows)?);
     let call = call.log_probs(&mut log_probs).cutoffs(&mut cutoffs);
     let tokens = if raw { call.raw_log_probs(&mut raws) } else { call }.to_buffer()?.to_vec()?;
     let (log_probs, raws, cutoffs) = (log_probs.to_vec()?, raws.to_vec()?, cutoffs.to_vec()?);
-    let given = |at: usize| Given { token: tokens[at], log_prob: log_probs[at], raw_log_prob: raws[at], cutoff: cutoffs[at] };
+    let given = |at: usize| Given {
+        token: tokens[at],
+        log_prob: log_probs[at],
+        raw_log_prob: raws[at],
+        cutoff: cutoffs[at],
+    };
     Ok((0..rows).map(given).collect())
 }
 
@@ -60,7 +72,11 @@ fn with_arrays<T: Float<Compute = f32>>(
     run(device, call.top_k(&top_k).top_p(&top_p).min_p(&min_p), rows.len(), raw)
 }
 
-fn numbers<'a, T: Float<Compute = f32>>(op: &Sample<T>, logits: Tensor<'a, T>, asked: Asked) -> SampleCall<'a, T> {
+fn numbers<'a, T: Float<Compute = f32>>(
+    op: &Sample<T>,
+    logits: Tensor<'a, T>,
+    asked: Asked,
+) -> SampleCall<'a, T> {
     let call = op.draw(logits, asked.seed).offset(asked.offset).temperature(asked.temperature);
     call.top_k(asked.top_k).top_p(asked.top_p).min_p(asked.min_p)
 }
@@ -72,7 +88,8 @@ fn greatest(logits: &[f64]) -> f64 {
 /// The softmax of the logits that reach `cutoff`.
 fn probabilities(logits: &[f64], temperature: f32, cutoff: f64) -> Vec<f64> {
     let top = greatest(logits);
-    let weight = |&x: &f64| if x < cutoff { 0.0 } else { ((x - top) / f64::from(temperature)).exp() };
+    let weight =
+        |&x: &f64| if x < cutoff { 0.0 } else { ((x - top) / f64::from(temperature)).exp() };
     let total: f64 = logits.iter().map(weight).sum();
     logits.iter().map(|x| weight(x) / total).collect()
 }
@@ -96,14 +113,24 @@ fn least_kept(logits: &[f64], asked: Asked, slack: f64) -> f64 {
 }
 
 /// Holds a row's results to the reference, where it has drawn from `stream`.
-fn check_row<T: Element>(logits: &[T], (asked, stream): (Asked, u64), given: Given, raw: bool, what: &str) {
+fn check_row<T: Element>(
+    logits: &[T],
+    (asked, stream): (Asked, u64),
+    given: Given,
+    raw: bool,
+    what: &str,
+) {
     let logits: Vec<f64> = logits.iter().map(|x| x.cast()).collect();
     let (token, error) = (given.token as usize, 3e-6 + logits.len() as f64 * 2f64.powi(-32));
     let what = format!("{given:?} for {asked:?} and {what}");
     assert!(token < logits.len(), "{what}");
-    let is_near = |got: f32, share: f64| (f64::from(got) - share.ln()).abs() <= error - 1e-6 * share.ln();
+    let is_near =
+        |got: f32, share: f64| (f64::from(got) - share.ln()).abs() <= error - 1e-6 * share.ln();
     let raws = probabilities(&logits, 1.0, f64::NEG_INFINITY);
-    assert!(!raw || raws[token] < 1e-300 || is_near(given.raw_log_prob, raws[token]), "raw, of {what}");
+    assert!(
+        !raw || raws[token] < 1e-300 || is_near(given.raw_log_prob, raws[token]),
+        "raw, of {what}"
+    );
     if asked.temperature == 0.0 {
         let top = greatest(&logits);
         let expected = (logits.iter().position(|&x| x == top), 0.0, top);
@@ -116,7 +143,10 @@ fn check_row<T: Element>(logits: &[T], (asked, stream): (Asked, u64), given: Giv
     let shares = probabilities(&logits, asked.temperature, given.cutoff.into());
     let [low, high, ..] = Philox::new(asked.seed).stream(stream).words(asked.offset);
     let past = uniform_f64([low, high]) - sum(&shares[..token]);
-    assert!(shares[token] > 0.0 && (-error..shares[token] + error).contains(&past), "the token of {what}");
+    assert!(
+        shares[token] > 0.0 && (-error..shares[token] + error).contains(&past),
+        "the token of {what}"
+    );
     assert!(is_near(given.log_prob, shares[token]), "not {}: {what}", shares[token].ln());
 }
 
@@ -124,7 +154,8 @@ fn check_row<T: Element>(logits: &[T], (asked, stream): (Asked, u64), given: Giv
 fn logits<T: Element>(len: usize, random: &mut SmallRng) -> Vec<T> {
     let (kind, allowed) = (random.random_range(0..6), random.random_range(0..len));
     let mut logit = |at: usize| {
-        let (flat, tail) = (random.random_range(-2.0..2.0f32), -random.random_range(1e-9..1f32).ln());
+        let (flat, tail) =
+            (random.random_range(-2.0..2.0f32), -random.random_range(1e-9..1f32).ln());
         match kind {
             0 => flat,
             1 => 2.0 * tail,
@@ -139,12 +170,18 @@ fn logits<T: Element>(len: usize, random: &mut SmallRng) -> Vec<T> {
 
 /// The three lowest bits of `filters` turn on top-k, top-p and min-p. With 8 it is greedy.
 fn asked(filters: usize, random: &mut SmallRng) -> Asked {
-    let mut pick = |bit: usize, off: f32, on: &[f32]| if filters & bit == 0 { off } else { *on.choose(random).unwrap() };
+    let mut pick = |bit: usize, off: f32, on: &[f32]| {
+        if filters & bit == 0 { off } else { *on.choose(random).unwrap() }
+    };
     Asked {
         top_k: pick(1, 0.0, &[1.0, 2.0, 50.0, 50.0, 300.0, 3000.0, 4e9]) as u32,
         top_p: pick(2, 1.0, &[0.0, 0.3, 0.9, 0.95, 0.9999]),
         min_p: pick(4, 0.0, &[1e-20, 0.001, 0.05, 1.0]),
-        temperature: if filters == 8 { 0.0 } else { *[1.0, 1.0, 0.7, 0.01, 3.0].choose(random).unwrap() },
+        temperature: if filters == 8 {
+            0.0
+        } else {
+            *[1.0, 1.0, 0.7, 0.01, 3.0].choose(random).unwrap()
+        },
         seed: random.random(),
         offset: random.random(),
     }
@@ -155,7 +192,8 @@ fn check_mixed_batch<T: Float<Compute = f32>>(op: &Sample<T>, len: usize, seed: 
     let rows: Vec<Asked> = (0..9).map(|filters| asked(filters, random)).collect();
     let x: Vec<T> = rows.iter().flat_map(|_| logits(len, random)).collect();
     let shape = [3, 3, len];
-    let placed = if seed % 3 == 2 { Placed::scattered(&shape, random) } else { Placed::dense(&shape) };
+    let placed =
+        if seed % 3 == 2 { Placed::scattered(&shape, random) } else { Placed::dense(&shape) };
     let raw = seed.is_multiple_of(2);
     for (device, given) in on_some(|device| with_arrays(device, (op, &x, &placed), &rows, raw)) {
         for ((logits, &asked), given) in x.chunks(len).zip(&rows).zip(given) {
@@ -197,10 +235,16 @@ fn a_row_has_the_same_results_in_any_batch_and_at_any_address() {
     for filters in [0, 2, 7] {
         let (row, asked): (Vec<f32>, _) = (logits(len, random), asked(filters, random));
         on_some(|device| {
-            let alone = with_arrays(device, (&gpu::OF_F32, &row, &Placed::dense(&[len])), &[asked], true)?;
+            let alone =
+                with_arrays(device, (&gpu::OF_F32, &row, &Placed::dense(&[len])), &[asked], true)?;
             for strides in [vec![len, 1], vec![1, 2]] {
                 let placed = Placed { shape: vec![2, len], strides, offset: 1 };
-                let given = with_arrays(device, (&gpu::OF_F32, &row.repeat(2), &placed), &[asked; 2], true)?;
+                let given = with_arrays(
+                    device,
+                    (&gpu::OF_F32, &row.repeat(2), &placed),
+                    &[asked; 2],
+                    true,
+                )?;
                 assert_same(&given, &alone.repeat(2), &format!("{placed:?} on {device}"));
             }
             Ok(())
@@ -212,7 +256,9 @@ fn a_row_has_the_same_results_in_any_batch_and_at_any_address() {
 fn of_rows<const LEN: usize>(rows: &[([f32; LEN], Asked)]) -> Vec<Vec<Given>> {
     let (x, asked): (Vec<[f32; LEN]>, Vec<Asked>) = rows.iter().copied().unzip();
     let placed = Placed::dense(&[rows.len(), LEN]);
-    let results = on_each(|device| with_arrays(device, (&gpu::OF_F32, x.as_flattened(), &placed), &asked, true));
+    let results = on_each(|device| {
+        with_arrays(device, (&gpu::OF_F32, x.as_flattened(), &placed), &asked, true)
+    });
     results.into_iter().map(|(_, given)| given).collect()
 }
 
@@ -222,7 +268,10 @@ fn the_largest_draw_is_no_token_of_probability_zero() {
     let asked = Asked { offset: 1_538_303_059, ..PLAIN };
     assert_eq!(Philox::new(asked.seed).words(asked.offset)[1], u32::MAX);
     let row = [0.0, 0.5, 0.5, 0.0].map(f32::ln);
-    for given in of_rows(&[asked, Asked { top_k: 3, ..asked }, Asked { top_p: 0.99, ..asked }].map(|asked| (row, asked))) {
+    for given in of_rows(
+        &[asked, Asked { top_k: 3, ..asked }, Asked { top_p: 0.99, ..asked }]
+            .map(|asked| (row, asked)),
+    ) {
         assert_eq!(given.iter().map(|given| given.token).collect::<Vec<_>>(), [2; 3]);
     }
 }
@@ -244,10 +293,14 @@ fn rows_with_no_distribution_give_no_token() {
     let (inf, fine) = (f32::INFINITY, [0.0, 1.0, 2.0]);
     let mut rows = Vec::new();
     for asked in [PLAIN, Asked { top_k: 2, ..PLAIN }, Asked { temperature: 0.0, ..PLAIN }] {
-        rows.extend([[1.0, f32::NAN, inf], [0.0, 1.0, -f32::NAN], [-inf; 3]].map(|row| (row, asked)));
+        rows.extend(
+            [[1.0, f32::NAN, inf], [0.0, 1.0, -f32::NAN], [-inf; 3]].map(|row| (row, asked)),
+        );
     }
     rows.extend([-1.0, inf, f32::NAN].map(|temperature| (fine, Asked { temperature, ..PLAIN })));
-    rows.extend([Asked { top_p: 1.5, ..PLAIN }, Asked { min_p: -0.1, ..PLAIN }].map(|asked| (fine, asked)));
+    rows.extend(
+        [Asked { top_p: 1.5, ..PLAIN }, Asked { min_p: -0.1, ..PLAIN }].map(|asked| (fine, asked)),
+    );
     for Given { token, log_prob, raw_log_prob, cutoff } in of_rows(&rows).concat() {
         assert!(token == -1 && log_prob.is_nan() && raw_log_prob.is_nan() && cutoff.is_nan());
     }
@@ -282,8 +335,13 @@ fn tokens_follow_the_distribution() -> Outcome {
         let mut counts = [0.0; 9];
         for offset in 0..steps {
             let logits = Tensor::from(&x).strided(0, &[rows, row.len()], &[0, 1])?;
-            let tokens = numbers(&gpu::OF_F32, logits, Asked { seed: 2024, offset: offset as u64, ..asked });
-            tokens.to_buffer()?.to_vec()?.into_iter().for_each(|token| counts[token as usize] += 1.0);
+            let tokens =
+                numbers(&gpu::OF_F32, logits, Asked { seed: 2024, offset: offset as u64, ..asked });
+            tokens
+                .to_buffer()?
+                .to_vec()?
+                .into_iter()
+                .for_each(|token| counts[token as usize] += 1.0);
         }
         let shares = probabilities(&wide, asked.temperature, least_kept(&wide, asked, 0.0));
         let expected = shares.iter().map(|share| share * (steps * rows) as f64);
@@ -300,7 +358,8 @@ fn bad_calls_are_refused() -> Outcome {
     let (device, other) = (Device::sim(Target::Sm90), Device::sim(Target::Sm90));
     let x = device.zeros::<f32>(6)?;
     let call = || gpu::OF_F32.draw(x.tensor(&[2, 3]).unwrap(), 0);
-    let refused = |call: SampleCall<'_, f32>, words: &str| assert_refused(call.to_buffer().map(drop), words);
+    let refused =
+        |call: SampleCall<'_, f32>, words: &str| assert_refused(call.to_buffer().map(drop), words);
     refused(call().temperature(-1.0), "`temperature` must be finite and not negative, not -1");
     refused(call().top_p(1.5), "`top_p` must be from 0 to 1, not 1.5");
     refused(call().min_p(f32::NAN), "`min_p` must be from 0 to 1, not NaN");

@@ -19,8 +19,15 @@ fn compare<T: Number>(a: &T, b: &T) -> Ordering {
     a.partial_cmp(b).unwrap_or(is_nan(a).cmp(&is_nan(b)))
 }
 
-fn check<T: Number>(op: &TopK<T>, x: &[T], (placed, axis): (&Placed, usize), k: usize, largest: bool) {
-    let (len, inner): (usize, usize) = (placed.shape[axis], placed.shape[axis + 1..].iter().product());
+fn check<T: Number>(
+    op: &TopK<T>,
+    x: &[T],
+    (placed, axis): (&Placed, usize),
+    k: usize,
+    largest: bool,
+) {
+    let (len, inner): (usize, usize) =
+        (placed.shape[axis], placed.shape[axis + 1..].iter().product());
     let lines = placed.shape[..axis].iter().product::<usize>() * inner;
     let mut expected = (vec![T::ZERO; lines * k], vec![0; lines * k]);
     for line in 0..lines {
@@ -65,7 +72,11 @@ fn row(kind: usize, len: usize, random: &mut SmallRng) -> Vec<f32> {
 
 const KINDS: usize = 7;
 
-fn rows<T: Number>(kinds: impl Iterator<Item = usize>, len: usize, random: &mut SmallRng) -> Vec<T> {
+fn rows<T: Number>(
+    kinds: impl Iterator<Item = usize>,
+    len: usize,
+    random: &mut SmallRng,
+) -> Vec<T> {
     kinds.flat_map(|kind| row(kind, len, random)).map(Element::cast).collect()
 }
 
@@ -73,7 +84,8 @@ fn rows<T: Number>(kinds: impl Iterator<Item = usize>, len: usize, random: &mut 
 #[test]
 fn rows_of_each_kind_and_length() {
     let random = &mut random(1);
-    let sizes = [(1, 1), (8, 8), (9, 2), (100, 37), (256, 8), (257, 257), (2500, 128), (16_392, 50)];
+    let sizes =
+        [(1, 1), (8, 8), (9, 2), (100, 37), (256, 8), (257, 257), (2500, 128), (16_392, 50)];
     for (case, (len, k)) in sizes.into_iter().enumerate() {
         let placed = Placed { offset: case % 3, ..Placed::dense(&[KINDS, len]) };
         let x = rows(0..KINDS, len, random);
@@ -89,7 +101,9 @@ fn rows_of_each_kind_and_length() {
 #[test]
 fn long_rows_and_the_greatest_k() {
     let random = &mut random(2);
-    for (kind, len, k) in [(0, 50_257, 2048), (1, 20_000, 1500), (2, 20_001, 300), (6, 530_001, 100)] {
+    for (kind, len, k) in
+        [(0, 50_257, 2048), (1, 20_000, 1500), (2, 20_001, 300), (6, 530_001, 100)]
+    {
         check(&gpu::OF_F32, &rows(kind..=kind, len, random), (&Placed::dense(&[len]), 0), k, true);
     }
     check(&gpu::OF_BF16, &rows(0..2, 33_001, random), (&Placed::dense(&[2, 33_001]), 1), 1, true);
@@ -100,7 +114,8 @@ fn long_rows_and_the_greatest_k() {
 fn any_shape_axis_strides_and_k() {
     for seed in 0..16 {
         let random = &mut random(seed);
-        let mut shape: Vec<usize> = (0..random.random_range(1..5)).map(|_| random.random_range(1..3)).collect();
+        let mut shape: Vec<usize> =
+            (0..random.random_range(1..5)).map(|_| random.random_range(1..3)).collect();
         let axis = random.random_range(0..shape.len());
         shape[axis] = 2f64.powf(random.random_range(0.0..13.5)) as usize;
         let k = (shape[axis].min(2048) as f64).powf(random.random()).round() as usize;
@@ -126,7 +141,8 @@ fn a_vocabulary_is_read_little_more_than_once() -> Outcome {
 #[test]
 fn bad_calls_are_refused() -> Outcome {
     let device = Device::sim(Target::Sm90);
-    let (x, mut values, mut indices) = (device.zeros::<f32>(20_000)?, device.zeros(3)?, device.zeros(4)?);
+    let (x, mut values, mut indices) =
+        (device.zeros::<f32>(20_000)?, device.zeros(3)?, device.zeros(4)?);
     let top = |k: usize| gpu::OF_F32.along(&x, -1, k);
     assert_refused(top(20_001).output_shape(), "no top 20001 on an axis of 20000");
     assert_refused(top(2049).output_shape(), "at most 2048, not 2049: use `Sort`");

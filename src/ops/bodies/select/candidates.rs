@@ -178,7 +178,8 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
             if keys.has(key) & positions.has(position) {
                 body(Entry { position, key }, x);
                 // SAFETY: a barrier has followed the last visit.
-                has_room = has_room && unsafe { self.append(self.list, MOST_LISTED, Entry { position, key }) };
+                has_room = has_room
+                    && unsafe { self.append(self.list, MOST_LISTED, Entry { position, key }) };
             }
         });
         if lists {
@@ -207,7 +208,8 @@ impl<T: Number, K: Unsigned> Candidates<T, K> {
             let (ranking, worst) = (self.ranking, self.ranking.element(last.key));
             // One comparison rules most elements out.
             return self.list_where(keys, |position, x| {
-                !ranking.is_clearly_after(x, worst) && !last.precedes(Entry { position, key: ranking.key(x) })
+                !ranking.is_clearly_after(x, worst)
+                    && !last.precedes(Entry { position, key: ranking.key(x) })
             });
         }
         let mut first = 0;

@@ -41,7 +41,12 @@ impl<'a, T: Float<Compute = f32>> Chooser<'a, T> {
     #[inline]
     pub fn new(block: &'a mut Block, row: Row<T>, memory: Memory<u32, u64>) -> Self {
         let candidates = Candidates::new(row, Ranking::new(true), memory);
-        Chooser { block, histogram: Histogram::cleared(memory), candidates, weighed: memory.weighed() }
+        Chooser {
+            block,
+            histogram: Histogram::cleared(memory),
+            candidates,
+            weighed: memory.weighed(),
+        }
     }
 
     /// From here on it looks only at `keys`, and lists them if they seem to be few.
@@ -62,7 +67,8 @@ impl<'a, T: Float<Compute = f32>> Chooser<'a, T> {
         weight: impl Fn(T) -> u32,
         point_of: impl Fn(u64) -> u64,
     ) -> Option<(u32, u64)> {
-        let order = |entry: Entry<u32>| if positions.is_some() { entry.position } else { entry.key };
+        let order =
+            |entry: Entry<u32>| if positions.is_some() { entry.position } else { entry.key };
         if self.candidates.covers(keys) & (self.candidates.listed <= FEW) {
             let (thread, mut own) = (thread(), (0, 0));
             if thread < self.candidates.listed {
@@ -76,18 +82,29 @@ impl<'a, T: Float<Compute = f32>> Chooser<'a, T> {
             }
             return self.select_among_few(own, point_of);
         }
-        let found = self.histogram.select(self.block, positions.unwrap_or(keys), (point_of, 0), |round| {
-            let spans = if positions.is_some() { (keys, round.span) } else { (round.span, Span::ALL) };
-            // SAFETY: it visits only what lies in the round's span.
-            let add = |entry: Entry<u32>, logit: T| unsafe { round.add(order(entry), weight(logit)) };
-            self.candidates.visit::<true>(spans, positions.is_none(), add);
-        })?;
+        let found = self.histogram.select(
+            self.block,
+            positions.unwrap_or(keys),
+            (point_of, 0),
+            |round| {
+                let spans =
+                    if positions.is_some() { (keys, round.span) } else { (round.span, Span::ALL) };
+                // SAFETY: it visits only what lies in the round's span.
+                let add =
+                    |entry: Entry<u32>, logit: T| unsafe { round.add(order(entry), weight(logit)) };
+                self.candidates.visit::<true>(spans, positions.is_none(), add);
+            },
+        )?;
         Some((found.key, found.total))
     }
 
     /// Each thread has written its own place in the order and its weight, or has no weight.
     #[inline]
-    fn select_among_few(&mut self, (own, weight): (u32, u32), point_of: impl Fn(u64) -> u64) -> Option<(u32, u64)> {
+    fn select_among_few(
+        &mut self,
+        (own, weight): (u32, u32),
+        point_of: impl Fn(u64) -> u64,
+    ) -> Option<(u32, u64)> {
         let (total, mut before) = (self.block.total(weight.into()), 0);
         if weight > 0 {
             for other in 0..self.candidates.listed {
@@ -113,7 +130,8 @@ impl<'a, T: Float<Compute = f32>> Chooser<'a, T> {
         if filters.needs_total() {
             // The last token of the nucleus has at least the mean of the masses from it on.
             let rest = total - filters.end_of_nucleus(total);
-            last = masses.last_with(rest.width() as i32 - self.candidates.row.len.width() as i32 - 1);
+            last =
+                masses.last_with(rest.width() as i32 - self.candidates.row.len.width() as i32 - 1);
             count = (leaders.groups / GUESS).max(LEAST_GUESS);
         }
         let all = Span { first: best, last };
@@ -167,8 +185,14 @@ impl<'a, T: Float<Compute = f32>> Chooser<'a, T> {
     /// # Safety
     /// `masses` are the row's.
     #[inline]
-    unsafe fn list_around<E: Exponential>(&mut self, keys: Span<u32>, masses: Masses<T, E>, point: u64) -> Option<u64> {
-        let (top, least, row) = (logit_of::<T>(keys.first), logit_of::<T>(keys.last), self.candidates.row);
+    unsafe fn list_around<E: Exponential>(
+        &mut self,
+        keys: Span<u32>,
+        masses: Masses<T, E>,
+        point: u64,
+    ) -> Option<u64> {
+        let (top, least, row) =
+            (logit_of::<T>(keys.first), logit_of::<T>(keys.last), self.candidates.row);
         let slope = (BINS - 1) as f32 / (least - top);
         if (keys.last - keys.first < BINS) | !slope.is_normal() {
             return None;
@@ -176,16 +200,21 @@ impl<'a, T: Float<Compute = f32>> Chooser<'a, T> {
         // Adding 2^23 leaves a whole number in the lowest bits.
         const WHOLE: f32 = (1 << 23) as f32;
         let band = |logit: f32| fma(logit - top, slope, WHOLE).to_bits() - WHOLE.to_bits();
-        let found = self.histogram.select(self.block, Span { first: 0, last: BINS - 1 }, (|_| point, 0), |round| {
-            // SAFETY: the caller's promise, and the span is all bands.
-            row.for_each_group(|_, group| unsafe {
-                masses.for_each(&row, group, |logit, mass| {
-                    if band(logit) < BINS {
-                        round.add(band(logit), mass);
-                    }
+        let found = self.histogram.select(
+            self.block,
+            Span { first: 0, last: BINS - 1 },
+            (|_| point, 0),
+            |round| {
+                // SAFETY: the caller's promise, and the span is all bands.
+                row.for_each_group(|_, group| unsafe {
+                    masses.for_each(&row, group, |logit, mass| {
+                        if band(logit) < BINS {
+                            round.add(band(logit), mass);
+                        }
+                    });
                 });
-            });
-        })?;
+            },
+        )?;
         self.candidates.list_where(keys, |_, logit| band(logit.cast()) == found.key);
         self.candidates.covers(keys).then_some(found.before)
     }
@@ -208,7 +237,8 @@ impl<'a, T: Float<Compute = f32>> Chooser<'a, T> {
             let own = sums.insert((0, 0));
             row.for_each_group(|number, group| {
                 let mut sum = 0;
-                let add = |logit: f32, mass: u32| sum += u64::from(if logit >= least { mass } else { 0 });
+                let add =
+                    |logit: f32, mass: u32| sum += u64::from(if logit >= least { mass } else { 0 });
                 // SAFETY: the caller's promise.
                 unsafe { masses.for_each(&row, group, add) };
                 let of_stretch = (group / UNIT, unit_sum(sum));

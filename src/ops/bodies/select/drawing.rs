@@ -80,7 +80,8 @@ impl<T: Value> Drawing<T> {
         let SamplePlan { seed, offset, .. } = *plan;
         let has_its_own = (self.seeds.cols() > 0) | (self.offsets.cols() > 0);
         // SAFETY: the caller's promise.
-        let (seed, offset) = unsafe { (setting(&self.seeds, row, seed), setting(&self.offsets, row, offset)) };
+        let (seed, offset) =
+            unsafe { (setting(&self.seeds, row, seed), setting(&self.offsets, row, offset)) };
         let stream = if has_its_own { 0 } else { row as u64 };
         let [low, high, ..] = Philox::new(seed).stream(stream).words(offset);
         u64::from(high) << 32 | u64::from(low)
@@ -91,7 +92,13 @@ impl<T: Value> Drawing<T> {
     /// # Safety
     /// The call has that row.
     #[inline]
-    pub(super) unsafe fn report(&self, row: usize, token: i64, cutoff: f32, log_prob: impl Fn(u32) -> f32) {
+    pub(super) unsafe fn report(
+        &self,
+        row: usize,
+        token: i64,
+        cutoff: f32,
+        log_prob: impl Fn(u32) -> f32,
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
             self.tokens.parts().0.add(row).write(token);

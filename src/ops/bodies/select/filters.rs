@@ -24,7 +24,8 @@ impl Filters {
     #[inline]
     pub fn new(temperature: f32, top_k: u32, top_p: f32, min_p: f32, len: u32) -> Filters {
         let is_within = |x: f32, most: f32| (0.0..=most).contains(&x);
-        let is_valid = is_within(temperature, f32::MAX) & is_within(top_p, 1.0) & is_within(min_p, 1.0);
+        let is_valid =
+            is_within(temperature, f32::MAX) & is_within(top_p, 1.0) & is_within(min_p, 1.0);
         let (is_greedy, has_top_p) = (temperature < f32::MIN_POSITIVE, top_p < 1.0);
         let has_top_k = top_k.wrapping_sub(1) < len - 1;
         let needs_total = is_valid & !is_greedy & !has_top_k & (has_top_p | (min_p == 0.0));

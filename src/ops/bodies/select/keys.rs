@@ -142,7 +142,11 @@ impl<T: Number, K: Unsigned> Ranking<T, K> {
     #[inline]
     pub fn is_clearly_after(self, x: T, other: T) -> bool {
         let (x, other) = if self.greatest_first { (x, other) } else { (other, x) };
-        if const { T::INTEGER.is_none() && T::BYTES < 4 } { x.cast::<f32>() < other.cast() } else { x < other }
+        if const { T::INTEGER.is_none() && T::BYTES < 4 } {
+            x.cast::<f32>() < other.cast()
+        } else {
+            x < other
+        }
     }
 
     /// An element with that key. For a key that no element has, a float is NaN.

@@ -142,7 +142,8 @@ impl<T: Float<Compute = f32>, E: Exponential> Masses<T, E> {
     /// The key of the least finite logit that is no more than `distance` temperatures below the greatest.
     #[inline]
     fn last_within(&self, distance: f32) -> u32 {
-        let (ranking, least) = (Ranking::<T, u32>::new(true), fma(distance, -self.temperature, self.top));
+        let (ranking, least) =
+            (Ranking::<T, u32>::new(true), fma(distance, -self.temperature, self.top));
         let nearest: T = least.cast();
         let key = ranking.key_of_number(nearest) - u32::from(nearest.cast::<f32>() < least);
         key.min(ranking.key_of_number(T::LOWEST) - 1)
@@ -163,7 +164,8 @@ impl<T: Float<Compute = f32>, E: Exponential> Masses<T, E> {
     /// The logarithm of the probability of `logit`, among logits whose masses add up to `total`.
     #[inline]
     pub fn log_probability(&self, logit: T, total: u64) -> f32 {
-        let own = (f64::from(logit.cast::<f32>()) - f64::from(self.top)) / f64::from(self.temperature);
+        let own =
+            (f64::from(logit.cast::<f32>()) - f64::from(self.top)) / f64::from(self.temperature);
         ((own - ln(total as f64 / f64::from(1u32 << MASS_BITS))) as f32).min(0.0)
     }
 }

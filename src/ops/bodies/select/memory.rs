@@ -36,8 +36,7 @@ const fn list(weight_bytes: usize) -> usize {
 pub struct TopKMemory<T>(PhantomData<T>);
 
 impl<T: Value> Extents for TopKMemory<T> {
-    const DIMS: &'static [usize] =
-        &[list(u32::BYTES) / 4 + MOST_LISTED as usize * (T::WORDS + 1)];
+    const DIMS: &'static [usize] = &[list(u32::BYTES) / 4 + MOST_LISTED as usize * (T::WORDS + 1)];
 }
 
 /// The words that sampling takes.

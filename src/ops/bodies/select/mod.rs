@@ -7,8 +7,11 @@
 //!    [`candidates`] in shared memory.
 //! 3. A [`radix`] selection finds the k-th candidate, or the one at which their masses reach a sum.
 //!
-//! Where there are too many candidates to list, each round of the selection reads the row again. All
-//! comparisons and sums are of integers, so no result depends on how the row was shared out.
+//! Where there are too many candidates to list, that block reads the whole row again, a few times.
+//!
+//! Sampling without top-k also needs the sum of the row's [`masses`]. For that the blocks wait for the row's
+//! greatest logit while they still hold their parts. All sums are of integers, so no result depends on how
+//! the row was shared out.
 
 mod block;
 mod candidates;

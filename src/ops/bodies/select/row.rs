@@ -86,7 +86,8 @@ impl<T: Number> Row<T> {
     /// The first of the vectors that touch `positions`, and their end.
     #[inline]
     pub fn vectors_of(&self, positions: Span<u32>) -> [u32; 2] {
-        let end = (positions.last.min(self.len) + 1).saturating_sub(self.head).div_ceil(Self::WIDTH);
+        let end =
+            (positions.last.min(self.len) + 1).saturating_sub(self.head).div_ceil(Self::WIDTH);
         [positions.first.saturating_sub(self.head) / Self::WIDTH, end.min(self.vectors)]
     }
 
@@ -114,7 +115,13 @@ impl<T: Number> Row<T> {
 
     /// Reads the vectors that the row has of the first `Count` of `numbers`, and gives `padding` for the others.
     #[inline]
-    pub fn read<Count: Extents>(&self, numbers: &[u32], end: u32, padding: T, vectors: &mut [Chunk]) {
+    pub fn read<Count: Extents>(
+        &self,
+        numbers: &[u32],
+        end: u32,
+        padding: T,
+        vectors: &mut [Chunk],
+    ) {
         let end = end.min(self.vectors);
         // SAFETY: the vectors are in the row, and after the head they are aligned.
         unsafe {
@@ -195,7 +202,8 @@ impl<T: Number> Row<T> {
             let from = self.start.add(self.position(first) as usize);
             unroll::<Count>(|slot| {
                 // SAFETY: the last of them is in the row.
-                vectors[slot] = unsafe { vector::read(from.add(slot * UNIT as usize * width::<T>()), true) };
+                vectors[slot] =
+                    unsafe { vector::read(from.add(slot * UNIT as usize * width::<T>()), true) };
             });
             back_end::end_branch();
         }

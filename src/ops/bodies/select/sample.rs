@@ -2,8 +2,8 @@
 
 use super::block::{Block, unit_sum};
 use super::choice::{Chooser, logit_of};
-use super::filters::Filters;
 use super::drawing::{Drawing, RAW, SamplePlan, TEMPERED};
+use super::filters::Filters;
 use super::keys::{Ranking, Span};
 use super::leaders::Leaders;
 use super::masses::{Exponential, Masses};
@@ -40,7 +40,11 @@ impl Top {
 
     /// The masses of the distribution `which`.
     #[inline]
-    fn masses<T: Float<Compute = f32>, E: Exponential>(self, filters: Filters, which: u32) -> Masses<T, E> {
+    fn masses<T: Float<Compute = f32>, E: Exponential>(
+        self,
+        filters: Filters,
+        which: u32,
+    ) -> Masses<T, E> {
         Masses::new(logit_of::<T>(self.0), if which == RAW { 1.0 } else { filters.temperature })
     }
 }
@@ -119,7 +123,11 @@ unsafe fn last_kept<T: Float<Compute = f32>, E: Exponential>(
     }
     chooser.narrow(leaders, bounds.0);
     // SAFETY: the caller's promise, and the greatest logit is finite.
-    Some(if selects { unsafe { chooser.filter(bounds, (filters, masses), total) }.min(of_min_p) } else { of_min_p })
+    Some(if selects {
+        unsafe { chooser.filter(bounds, (filters, masses), total) }.min(of_min_p)
+    } else {
+        of_min_p
+    })
 }
 
 /// # Safety
@@ -143,7 +151,8 @@ pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
         let (leader, held) = row.read_group(team.group(), ranking);
         let (mut top, mut sums) = (Top::UNKNOWN, [0; 2]);
         if filters.needs_total() | wants_raw {
-            (top, sums) = sum_masses::<T, E>((&team, block, &row), (leader, held), filters, wants_raw);
+            (top, sums) =
+                sum_masses::<T, E>((&team, block, &row), (leader, held), filters, wants_raw);
         }
         let is_plain = filters.are_off() & top.is_finite::<T>();
         if !team.arrive(block, (!is_plain).then_some(leader)) {
@@ -163,16 +172,20 @@ pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
         };
         let masses = (!top.is_greedy::<T>(filters)).then(|| top.masses::<T, E>(filters, TEMPERED));
         let kept = |last: u32| (Span { first: top.0, last }, is_plain.then_some(own_sum));
-        let drawn = last.and_then(|last| chooser.draw(kept(last), masses, views.draw(&plan, number)));
+        let drawn =
+            last.and_then(|last| chooser.draw(kept(last), masses, views.draw(&plan, number)));
 
         let has_raw = wants_raw & top.is_finite::<T>();
-        let raw_total = if has_raw { chooser.block.total(team.left_sum(RAW, sums[1]).1) } else { 0 };
+        let raw_total =
+            if has_raw { chooser.block.total(team.left_sum(RAW, sums[1]).1) } else { 0 };
         if back_end::thread_id() == 0 {
             let token = drawn.map_or(-1, |(position, _)| position.into());
             let cutoff = last.map_or(f32::NAN, logit_of::<T>);
             views.report(number, token, cutoff, |which| match drawn {
                 None => f32::NAN,
-                Some(_) if top.is_infinity::<T>() | (filters.is_greedy() & (which == TEMPERED)) => 0.0,
+                Some(_) if top.is_infinity::<T>() | (filters.is_greedy() & (which == TEMPERED)) => {
+                    0.0
+                }
                 Some((position, total)) => {
                     let total = if which == RAW { raw_total } else { total };
                     top.masses::<T, E>(filters, which).log_probability(row.at(position), total)

@@ -67,7 +67,8 @@ impl Team {
     #[inline]
     pub unsafe fn new(cover: &Cover, workspace: &Teamwork) -> Self {
         let ((line, part), parts) = (cover.parts.divide(group::block()), cover.parts.divisor);
-        let meeting = workspace.meetings.parts().0.add(line.wrapping_mul(meeting_len(parts)) as usize);
+        let meeting =
+            workspace.meetings.parts().0.add(line.wrapping_mul(meeting_len(parts)) as usize);
         Team { line, part, parts, meeting, leaders: workspace.leaders.parts().0 }
     }
 
@@ -155,7 +156,8 @@ impl Team {
             }
             arch::synchronize();
             let is_first = back_end::thread_id() == 0;
-            block.announce(is_first.then(|| u32::from(relay::arrive(self.meeting, 0, self.parts)))) != 0
+            block.announce(is_first.then(|| u32::from(relay::arrive(self.meeting, 0, self.parts))))
+                != 0
         }
     }
 

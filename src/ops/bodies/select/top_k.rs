@@ -51,7 +51,11 @@ impl<T: Number> Ranked<T> {
 /// # Safety
 /// `plan` was made for `views` and the grid.
 #[inline]
-pub unsafe fn top_k<T: Number>(views: Ranked<T>, plan: TopKPlan, memory: &Shared<u32, TopKMemory<T>>) {
+pub unsafe fn top_k<T: Number>(
+    views: Ranked<T>,
+    plan: TopKPlan,
+    memory: &Shared<u32, TopKMemory<T>>,
+) {
     arch::mark();
     // SAFETY: the caller's promise, and the memory is for keys as wide as `T`.
     unsafe {
@@ -66,18 +70,25 @@ pub unsafe fn top_k<T: Number>(views: Ranked<T>, plan: TopKPlan, memory: &Shared
 /// # Safety
 /// As for [`top_k`].
 #[inline]
-unsafe fn with_keys<T: Number, K: Unsigned>(views: Ranked<T>, plan: TopKPlan, memory: Memory<K, u32>) {
+unsafe fn with_keys<T: Number, K: Unsigned>(
+    views: Ranked<T>,
+    plan: TopKPlan,
+    memory: Memory<K, u32>,
+) {
     // SAFETY: the caller's promise.
     let team = unsafe { Team::new(&plan.cover, &views.workspace) };
     // SAFETY: the same.
-    let row = unsafe { Row::new(views.x.parts().0, plan.cover.lines.strides[INPUT][1], &plan.cover, &team) };
+    let row = unsafe {
+        Row::new(views.x.parts().0, plan.cover.lines.strides[INPUT][1], &plan.cover, &team)
+    };
     let (ranking, block) = (Ranking::<T, K>::new(plan.largest), &mut Block::new(memory));
     let (leader, _) = row.read_group(team.group(), ranking);
     if !team.arrive(block, Some(leader)) {
         return;
     }
     let leaders = team.leaders(leader, Ranking::<T, K>::highest());
-    let (histogram, mut candidates) = (Histogram::cleared(memory), Candidates::new(row, ranking, memory));
+    let (histogram, mut candidates) =
+        (Histogram::cleared(memory), Candidates::new(row, ranking, memory));
     let [best, own] = leaders.best(block);
     // Where all elements are the worst, the leaders do not have their key.
     let all = Span { first: best.min(ranking.key(ranking.worst())), last: leaders.absent };
@@ -115,7 +126,8 @@ fn shortlist<T: Number, K: Unsigned>(
             let Some(found) = found else { return };
             last.key = found.key;
             if found.before + found.weight > enough {
-                let (ties, all) = (Span { first: last.key, last: last.key }, candidates.row.positions());
+                let (ties, all) =
+                    (Span { first: last.key, last: last.key }, candidates.row.positions());
                 let goal = (|_| k - 1 - found.before, enough - found.before);
                 let found = histogram.select(block, all, goal, |round| {
                     // SAFETY: it visits only positions of the span.
@@ -189,6 +201,7 @@ unsafe fn sort<K: Unsigned>(list: Pointer<Entry<K>>, len: u32) {
             lower = pair + (pair & distance.wrapping_neg());
         }
         arch::synchronize();
-        (merged, distance) = if distance == 1 { (2 * merged, 2 * merged) } else { (merged, distance / 2) };
+        (merged, distance) =
+            if distance == 1 { (2 * merged, 2 * merged) } else { (merged, distance / 2) };
     }
 }
