@@ -149,6 +149,13 @@ impl<T: Number, K: Unsigned> Ranking<T, K> {
         }
     }
 
+    /// Whether elements with different bits have this key, as the zeros and the NaNs do.
+    #[inline]
+    pub fn is_shared(self, key: K) -> bool {
+        let ascending = key ^ self.flip();
+        T::INTEGER.is_none() && (ascending == Self::sign()) | (ascending == Self::highest())
+    }
+
     /// An element with that key. For a key that no element has, a float is NaN.
     #[inline]
     pub fn element(self, key: K) -> T {

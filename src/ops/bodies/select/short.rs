@@ -72,13 +72,13 @@ unsafe fn with_keys<T: Number, K: Unsigned>(views: Ranked<T>, plan: TopKPlan) {
     while first < plan.k {
         back_end::keep_rolled();
         // Each lane remembers one winner, and then all write together.
-        let (count, mut won) = ((plan.k - first).min(group.lanes()), 0);
+        let (count, mut won) = ((plan.k - first).min(group.lanes()), spent);
         for turn in 0..count {
             back_end::keep_rolled();
             let best = ReduceOp::<K>::across(&Min, own[0].key, group);
             let offer = if own[0].key == best { own[0].position } else { u32::MAX };
             let winner = ReduceOp::<u32>::across(&Min, offer, group);
-            won = if turn == group.rank() { winner } else { won };
+            won = if turn == group.rank() { Entry { key: best, position: winner } } else { won };
             let has_won = own[0].position == winner;
             unroll::<S<EACH_OF_SHORT>>(|slot| {
                 let (kept, next) = (own[slot], own.get(slot + 1).copied().unwrap_or(spent));
@@ -87,7 +87,7 @@ unsafe fn with_keys<T: Number, K: Unsigned>(views: Ranked<T>, plan: TopKPlan) {
         }
         if (group.rank() < count) & (line < lines.count) {
             // SAFETY: k is at most the length, and the row's elements come before all padding.
-            unsafe { views.put(&plan, line, first + group.rank(), won) };
+            unsafe { views.put(&plan, [line, first + group.rank()], won) };
         }
         first += group.lanes();
     }

@@ -31,19 +31,26 @@ pub struct Ranked<T> {
 }
 
 impl<T: Number> Ranked<T> {
-    /// The value comes from the input, since a key does not tell the zeros or the NaNs apart.
-    ///
     /// # Safety
-    /// `plan` was made for the views. The line has that position, and `place` is below k.
+    /// `plan` was made for the views. The entry is one of that line, and `place` is below k.
     #[inline]
-    pub(super) unsafe fn put(&self, plan: &TopKPlan, line: u32, place: u32, position: u32) {
-        let lines = &plan.cover.lines;
-        let from = lines.offset(INPUT, line, position as usize);
-        let to = lines.offset(OUTPUT, line, place as usize);
+    pub(super) unsafe fn put<K: Unsigned>(
+        &self,
+        plan: &TopKPlan,
+        [line, place]: [u32; 2],
+        entry: Entry<K>,
+    ) {
+        let (lines, ranking) = (&plan.cover.lines, Ranking::<T, K>::new(plan.largest));
+        let (to, mut value) =
+            (lines.offset(OUTPUT, line, place as usize), ranking.element(entry.key));
         // SAFETY: the caller's promise.
         unsafe {
-            self.values.parts().0.add(to).write(self.x.parts().0.add(from).read());
-            self.indices.parts().0.add(to).write(position.into());
+            if ranking.is_shared(entry.key) {
+                value =
+                    self.x.parts().0.add(lines.offset(INPUT, line, entry.position as usize)).read();
+            }
+            self.values.parts().0.add(to).write(value);
+            self.indices.parts().0.add(to).write(entry.position.into());
         }
     }
 }
@@ -97,8 +104,8 @@ unsafe fn with_keys<T: Number, K: Unsigned>(
     shortlist(&mut candidates, (block, histogram), keys, plan.k, are_few);
     // SAFETY: the list has k entries or more, all of the row.
     unsafe {
-        in_order(candidates.list, candidates.listed, plan.k, |place, position| {
-            views.put(&plan, team.line, place, position);
+        in_order(candidates.list, candidates.listed, plan.k, |place, entry| {
+            views.put(&plan, [team.line, place], entry);
         });
     }
 }
@@ -145,12 +152,17 @@ fn shortlist<T: Number, K: Unsigned>(
     }
 }
 
-/// Calls `put` in some thread with each of the first `k` places, and the position that belongs there.
+/// Calls `put` in some thread with each of the first `k` places, and the entry that belongs there.
 ///
 /// # Safety
 /// `list` has `len` entries, at least `k`, and the whole block calls this.
 #[inline]
-unsafe fn in_order<K: Unsigned>(list: Pointer<Entry<K>>, len: u32, k: u32, put: impl Fn(u32, u32)) {
+unsafe fn in_order<K: Unsigned>(
+    list: Pointer<Entry<K>>,
+    len: u32,
+    k: u32,
+    put: impl Fn(u32, Entry<K>),
+) {
     // SAFETY: each place is below `len`.
     let at = |place: u32| unsafe { list.add(place as usize).read() };
     let mut own = back_end::thread_id();
@@ -165,7 +177,7 @@ unsafe fn in_order<K: Unsigned>(list: Pointer<Entry<K>>, len: u32, k: u32, put: 
             place = (0..len).fold(0, |place, other| place + u32::from(at(other).precedes(entry)));
         }
         if place < k {
-            put(place, entry.position);
+            put(place, entry);
         }
         own += THREADS;
     }
