@@ -3,7 +3,7 @@
 use crate::cases::{Case, Op, Type};
 use crate::figures::{Figures, main_launch};
 use crate::store::Store;
-use crate::{data, sass, selection};
+use crate::{data, sass};
 use anyhow::{Context, Result};
 use tilefold::runtime::{Emulator, Module, Profile};
 use tilefold::{Buffer, Device, Tensor, TensorMut};
@@ -51,10 +51,10 @@ macro_rules! call {
         let (shape, axis) = $with.case.tensor();
         let mut indices = $with.x.device().uninit($with.case.outputs())?;
         let x = $with.x.reinterpret::<$t>().reshape(shape)?;
-        $op.along(x, axis, selection::k($with.case)).run($with.y.reinterpret(), &mut indices)
+        $op.along(x, axis, crate::selection::k($with.case)).run($with.y.reinterpret(), &mut indices)
     }};
     (Sample $t:ident $op:expr, $with:ident) => {{
-        let asked = selection::filters($with.case.op).expect("it draws");
+        let asked = crate::selection::filters($with.case.op).expect("it draws");
         let call = $op.draw($with.x.reinterpret::<$t>().reshape($with.case.tensor().0)?, 0);
         let call = call.temperature(asked.temperature).top_k(asked.top_k).top_p(asked.top_p);
         call.run($with.y.reinterpret())
@@ -76,11 +76,12 @@ macro_rules! call {
 
 type Call = fn(Operands<'_>) -> Result<(), tilefold::Error>;
 
-/// Each operation has a module of its own, so that `scripts/scoreboard` can leave some out.
+/// Each operation has a module of its own, so that `scripts/scoreboard` can leave some out. Those that are
+/// marked `if false` have no quick case, and are built only when it names them.
 macro_rules! built {
-    ($($module:ident $name:literal: $op:ident $element:ident, $kind:ident<$t:ident $(, $by:ident)?>;)*) => {
+    ($($module:ident $name:literal: $op:ident $element:ident, $kind:ident<$t:ident $(, $by:ident)?> $(if $named:tt)?;)*) => {
         $(
-            #[cfg(any(not(scoreboard_some), scoreboard_op = $name))]
+            #[cfg(any(all(not(scoreboard_some) $(, $named)?), scoreboard_op = $name))]
             tilefold::operations! {
                 #[kernels(targets(sm_90, gfx942))]
                 mod $module {
@@ -90,7 +91,7 @@ macro_rules! built {
         )*
 
         const BUILT: &[(Op, Type, Module, Call)] = &[$(
-            #[cfg(any(not(scoreboard_some), scoreboard_op = $name))]
+            #[cfg(any(all(not(scoreboard_some) $(, $named)?), scoreboard_op = $name))]
             (Op::$op, Type::$element, $module::MODULE, |operands| {
                 #[allow(unused_imports)]
                 use tilefold::element::bf16;
@@ -115,10 +116,10 @@ built! {
     cumsum_bf16 "cumsum_bf16": Cumsum Bf16, Cumulative<bf16, Sum>;
     sort_f32 "sort_f32": Sort F32, Sort<f32>;
     sort_bf16 "sort_bf16": Sort Bf16, Sort<bf16>;
-    top_k_f32 "top_k_f32": TopK F32, TopK<f32>;
-    top_k_bf16 "top_k_bf16": TopK Bf16, TopK<bf16>;
-    sample_f32 "sample_f32": Sample F32, Sample<f32>;
-    sample_bf16 "sample_bf16": Sample Bf16, Sample<bf16>;
+    top_k_f32 "top_k_f32": TopK F32, TopK<f32> if false;
+    top_k_bf16 "top_k_bf16": TopK Bf16, TopK<bf16> if false;
+    sample_f32 "sample_f32": Sample F32, Sample<f32> if false;
+    sample_bf16 "sample_bf16": Sample Bf16, Sample<bf16> if false;
 }
 
 /// At least `len` bytes of the input `name`. Words upload faster than bytes.

@@ -17,7 +17,7 @@ from inputs import TYPES
 
 MODEL = "distilbert/distilgpt2"
 # The next token is nearly certain after some of its words, and wide open after others.
-TEXT = "The President of the United States said on Tuesday that a"
+TEXT = "The President of the United States said"
 # How far from `top_p` a sum may be on the wrong side, and a log-probability from the right one.
 NUCLEUS_ERROR, LOG_ERROR = 3e-6, 1.5e-5
 
@@ -106,6 +106,7 @@ def main() -> int:
     parser.add_argument("runner", type=Path, help="real_logits.rs, built")
     runner = parser.parse_args().runner
     torch.set_num_threads(1)
+    transformers.logging.disable_progress_bar()
     logits, outcomes = model_logits(), []
     for element, all_settings in SETTINGS.items():
         x = logits.to(TYPES[element]).double()

@@ -256,7 +256,7 @@ fn a_row_has_the_same_results_in_any_batch_and_at_any_address() {
 fn of_rows<const LEN: usize>(rows: &[([f32; LEN], Asked)]) -> Vec<Vec<Given>> {
     let (x, asked): (Vec<[f32; LEN]>, Vec<Asked>) = rows.iter().copied().unzip();
     let placed = Placed::dense(&[rows.len(), LEN]);
-    let results = on_each(|device| {
+    let results = on_some(|device| {
         with_arrays(device, (&gpu::OF_F32, x.as_flattened(), &placed), &asked, true)
     });
     results.into_iter().map(|(_, given)| given).collect()
@@ -285,6 +285,17 @@ fn a_filter_on_the_boundary_keeps_what_reaches_it() {
     for given in of_rows(&rows) {
         let kept = given.iter().map(|given| row.iter().filter(|&&x| x >= given.cutoff).count());
         assert_eq!(kept.collect::<Vec<_>>(), [2, 2, 1, 4, 2, 4]);
+    }
+}
+
+/// So far from zero, neighbouring logits differ by much more than the filter's lenience.
+#[test]
+fn min_p_drops_the_nearest_logit_below_its_bound() {
+    let bound = -1000.0 + 0.4f64.ln();
+    let below = bound as f32;
+    assert!(f64::from(below) < bound - 1e-5);
+    for given in of_rows(&[([-1000.0, below.next_up(), below], Asked { min_p: 0.4, ..PLAIN })]) {
+        assert_eq!(given[0].cutoff, below.next_up());
     }
 }
 

@@ -9,7 +9,7 @@ use super::super::vector::{Places, width};
 use super::keys::Ranking;
 use super::row::{Held, Row, Slots};
 use crate::arch::back_end;
-use crate::element::{Element, Float};
+use crate::element::{Element, Float, Real};
 use crate::math::{exp2, fma, ln};
 use crate::meta::{S, unroll};
 use crate::targets::instruction::Chunk;
@@ -141,11 +141,10 @@ impl<T: Float<Compute = f32>, E: Exponential> Masses<T, E> {
 
     /// The key of the least finite logit that is no more than `distance` temperatures below the greatest.
     #[inline]
-    fn last_within(&self, distance: f32) -> u32 {
-        let (ranking, least) =
-            (Ranking::<T, u32>::new(true), fma(distance, -self.temperature, self.top));
-        let nearest: T = least.cast();
-        let key = ranking.key_of_number(nearest) - u32::from(nearest.cast::<f32>() < least);
+    fn last_within<C: Real>(&self, distance: C) -> u32 {
+        let least = fma(distance, (-self.temperature).cast(), self.top.cast());
+        let (ranking, nearest) = (Ranking::<T, u32>::new(true), least.cast::<f32>().cast::<T>());
+        let key = ranking.key_of_number(nearest) - u32::from(nearest.cast::<C>() < least);
         key.min(ranking.key_of_number(T::LOWEST) - 1)
     }
 
@@ -156,9 +155,11 @@ impl<T: Float<Compute = f32>, E: Exponential> Masses<T, E> {
     }
 
     /// The last key whose probability is at least `ratio` of the greatest. That is above zero.
+    ///
+    /// In `f32`, the bound could be rounded down to a logit that falls short.
     #[inline]
     pub fn last_of_ratio(&self, ratio: f32) -> u32 {
-        self.last_within((1.0 / f64::from(1u32 << LENIENCE) - ln(f64::from(ratio))) as f32)
+        self.last_within(1.0 / f64::from(1u32 << LENIENCE) - ln(f64::from(ratio)))
     }
 
     /// The logarithm of the probability of `logit`, among logits whose masses add up to `total`.
