@@ -174,4 +174,6 @@ mod manual {
     mod clusters {}
     #[doc = include_str!("../docs/primitives.md")]
     mod primitives {}
+    #[doc = include_str!("../docs/sampling.md")]
+    mod sampling {}
 }

@@ -253,8 +253,8 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
     }
 
     /// The device memory that the call needs for itself, whatever its settings: none for rows of up to
-    /// 16,384 tokens, and else at most 5 MiB. A copy of the logits comes on top, unless each row is contiguous and
-    /// one stride leads from row to row.
+    /// 16,384 tokens, and else at most 5 MiB. A copy of the logits comes on top, unless each row is
+    /// contiguous and one stride leads from row to row.
     pub fn workspace_bytes(&self) -> Result<usize, Error> {
         Ok(self.plan()?.2.bytes())
     }
@@ -350,8 +350,9 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
                         offset,
                         has_arrays,
                     };
-                    // SAFETY: the plan and the grid cover these rows, the arrays have all rows, `needs` sized the
-                    // workspace, and no more blocks wait for one another than the device runs at once.
+                    // SAFETY: the plan and the grid cover these rows, the arrays have all rows, `needs`
+                    // sized the workspace, and no more blocks wait for one another than the device runs at
+                    // once.
                     unsafe { (kernels.sample)(device, blocks, tensors, plan) }
                 },
             )

@@ -97,8 +97,9 @@ impl<'a, T: Number> TopKCall<'a, T> {
         Ok(self.plan()?.3.to_vec())
     }
 
-    /// The device memory that the call needs for itself: none for lines of up to 8192 elements, and else at most
-    /// 9 MiB. A copy may come on top, as for [`CumulativeCall`](super::CumulativeCall::workspace_bytes).
+    /// The device memory that the call needs for itself: none for lines of up to 8192 elements, and else at
+    /// most 9 MiB. A copy may come on top, as for
+    /// [`CumulativeCall`](super::CumulativeCall::workspace_bytes).
     pub fn workspace_bytes(&self) -> Result<usize, Error> {
         Ok(self.plan()?.2.bytes())
     }

@@ -4,7 +4,8 @@
 //! of that line. With weights of one, point `k - 1` gives the k-th key. With masses it gives the end of a
 //! nucleus, or a draw.
 //!
-//! A round sums the weights in [`BINS`] equal parts of the span that is left, and keeps the part with the point.
+//! A round sums the weights in [`BINS`] equal parts of the span that is left, and keeps the part with the
+//! point.
 
 use super::block::{Block, THREADS, thread};
 use super::keys::{Span, Unsigned};

@@ -113,7 +113,8 @@ impl<T: Number> Row<T> {
         unsafe { self.start.add(position as usize * self.stride).read() }
     }
 
-    /// Reads the vectors that the row has of the first `Count` of `numbers`, and gives `padding` for the others.
+    /// Reads the vectors that the row has of the first `Count` of `numbers`, and gives `padding` for the
+    /// others.
     #[inline]
     pub fn read<Count: Extents>(
         &self,

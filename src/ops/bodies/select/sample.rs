@@ -131,8 +131,8 @@ unsafe fn last_kept<T: Float<Compute = f32>, E: Exponential>(
 }
 
 /// # Safety
-/// `plan` was made for `views` and the grid, and each row is contiguous. The blocks of one row can all run at once, unless no row
-/// needs its total mass and no raw log-probability is wanted.
+/// `plan` was made for `views` and the grid, and each row is contiguous. The blocks of one row can all run
+/// at once, unless no row needs its total mass and no raw log-probability is wanted.
 #[inline]
 pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
     views: Drawing<T>,
