@@ -18,8 +18,8 @@ from inputs import TYPES
 MODEL = "distilbert/distilgpt2"
 # The next token is nearly certain after some of its words, and wide open after others.
 TEXT = "The President of the United States said"
-# How far from `top_p` a sum may be on the wrong side, and a log-probability from the right one.
-NUCLEUS_ERROR, LOG_ERROR = 3e-6, 1.5e-5
+# How far on the wrong side of a filter's bound a token may be, and how far off a log-probability.
+LENIENCE, LOG_ERROR = 3e-6, 1.5e-5
 
 
 class Settings(NamedTuple):
@@ -27,6 +27,10 @@ class Settings(NamedTuple):
     top_k: int = 0
     top_p: float = 1.0
     min_p: float = 0.0
+
+    def loosened(self, by: float) -> "Settings":
+        top_p = self.top_p + by if self.top_p < 1 else 1.0
+        return self._replace(top_p=top_p, min_p=self.min_p * (1 - by))
 
 
 EVERY_FILTER = Settings(0.8, 200, 0.95, 0.01)
@@ -81,10 +85,8 @@ def kept_by_transformers(x: torch.Tensor, settings: Settings) -> torch.Tensor:
 def sampling_agrees(runner: Path, element: str, x: torch.Tensor, settings: Settings) -> bool:
     tokens, logs, raws, cutoffs = ours(runner, element, x, "sample", *settings).view(4, len(x), 1)
     kept = x >= cutoffs
-    error = NUCLEUS_ERROR if settings.top_p < 1 else 0
     fewest, exact, most = (
-        kept_by_transformers(x, settings._replace(top_p=settings.top_p + off)).sum(1)
-        for off in (-error, 0, error)
+        kept_by_transformers(x, settings.loosened(by)).sum(1) for by in (-LENIENCE, 0, LENIENCE)
     )
     counts = kept.sum(1)
     filtered = (x / settings.temperature).masked_fill(~kept, -math.inf)
