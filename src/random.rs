@@ -71,11 +71,12 @@ impl Philox {
     #[inline]
     pub const fn words(self, offset: u64) -> [u32; 4] {
         let ([mut a, mut b], [mut c, mut d]) = (halves(offset), halves(self.stream));
-        let mut key = halves(self.seed);
+        let [low, high] = halves(self.seed);
         seq_macro::seq!(ROUND in 0..10 {
-            if ROUND > 0 {
-                key = [key[0].wrapping_add(INCREMENTS[0]), key[1].wrapping_add(INCREMENTS[1])];
-            }
+            let key = [
+                low.wrapping_add(INCREMENTS[0].wrapping_mul(ROUND)),
+                high.wrapping_add(INCREMENTS[1].wrapping_mul(ROUND)),
+            ];
             let (of_a, of_c) = (halves(a as u64 * MULTIPLIERS[0]), halves(c as u64 * MULTIPLIERS[1]));
             [a, b, c, d] = [of_c[1] ^ b ^ key[0], of_c[0], of_a[1] ^ d ^ key[1], of_a[0]];
         });

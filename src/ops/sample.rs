@@ -55,22 +55,21 @@ pub struct Sample<T> {
 
 /// A setting of [`SampleCall`]. It comes from one number for all rows, or from a `&Buffer` or a contiguous
 /// [`Tensor`] with one for each.
-pub struct Setting<'a, V>(Source<'a, V>);
-
-enum Source<'a, V> {
-    All(V),
-    Each(Tensor<'a, V>),
+pub struct Setting<'a, V> {
+    /// It has one of the two.
+    number: Option<V>,
+    array: Option<Tensor<'a, V>>,
 }
 
 impl<V: Value> From<V> for Setting<'_, V> {
     fn from(value: V) -> Self {
-        Setting(Source::All(value))
+        Setting { number: Some(value), array: None }
     }
 }
 
 impl<'a, V: Value> From<Tensor<'a, V>> for Setting<'a, V> {
     fn from(values: Tensor<'a, V>) -> Self {
-        Setting(Source::Each(values))
+        Setting { number: None, array: Some(values) }
     }
 }
 
@@ -81,10 +80,6 @@ impl<'a, V: Value> From<&'a Buffer<V>> for Setting<'a, V> {
 }
 
 impl<'a, V: Value> Setting<'a, V> {
-    fn number(&self) -> Option<V> {
-        if let Source::All(value) = self.0 { Some(value) } else { None }
-    }
-
     /// Its array as a vector, which is empty if it has none. The rows have `shape`.
     fn array(
         &self,
@@ -92,7 +87,7 @@ impl<'a, V: Value> Setting<'a, V> {
         device: &'a Device,
         shape: &[usize],
     ) -> Result<Tensor<'a, V>, Error> {
-        let Source::Each(values) = &self.0 else {
+        let Some(values) = &self.array else {
             // SAFETY: it has no memory.
             return Ok(unsafe { Tensor::from_raw(device, 0, 0) });
         };
@@ -223,7 +218,7 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
     fn filters(&self, len: usize) -> Result<Filters, Error> {
         let checked =
             |setting: &Setting<'_, f32>, name: &str, (most, range): (f32, &str)| match setting
-                .number()
+                .number
                 .unwrap_or(1.0)
             {
                 x if (0.0..=most).contains(&x) => Ok(x),
@@ -231,7 +226,7 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
             };
         Ok(Filters::new(
             checked(&self.temperature, "temperature", (f32::MAX, "finite and not negative"))?,
-            self.top_k.number().unwrap_or(0),
+            self.top_k.number.unwrap_or(0),
             checked(&self.top_p, "top_p", (1.0, "from 0 to 1"))?,
             checked(&self.min_p, "min_p", (1.0, "from 0 to 1"))?,
             len as u32,
@@ -310,7 +305,7 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
         }
 
         let has_arrays = temperatures.span() + top_ks.span() + top_ps.span() + min_ps.span() > 0;
-        let [seed, offset] = [self.seed, self.offset].map(|setting| setting.number().unwrap_or(0));
+        let [seed, offset] = [self.seed, self.offset].map(|setting| setting.number.unwrap_or(0));
         let may_wait = has_arrays || filters.needs_total() || reports[1].span() > 0;
         // Blocks that wait take at most a quarter of the GPU, so that other streams cannot starve them.
         let teams = Teams::new::<T>(

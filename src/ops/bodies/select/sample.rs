@@ -122,8 +122,8 @@ unsafe fn last_kept<T: Float<Compute = f32>, E: Exponential>(
         bounds = chooser.bounds((leaders, best), (filters, masses), total);
     }
     chooser.narrow(leaders, bounds.0);
-    // SAFETY: the caller's promise, and the greatest logit is finite.
     Some(if selects {
+        // SAFETY: the caller's promise, and the greatest logit is finite.
         unsafe { chooser.filter(bounds, (filters, masses), total) }.min(of_min_p)
     } else {
         of_min_p
