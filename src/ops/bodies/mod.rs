@@ -83,6 +83,10 @@ pub const fn is_number<T: Number>() -> bool {
     true
 }
 
+pub const fn is_logit<T: Float<Compute = f32>>() -> bool {
+    true
+}
+
 pub const fn is_float<T: Float>() -> bool {
     true
 }
