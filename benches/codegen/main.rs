@@ -35,7 +35,22 @@ mod warp {
     include!("warp.rs");
 }
 
-// The examples are assembled for every target, to show that none spills.
+#[tilefold::kernels(targets(sm_90, gfx942, gfx1100), listings)]
+mod primitives {
+    include!("../primitives/kernels.rs");
+}
+
+#[tilefold::kernels(targets(sm_90, gfx942, gfx1100), listings)]
+mod gemv {
+    include!("../../examples/q8_gemv/kernel.rs");
+}
+
+#[tilefold::kernels(targets(sm_90, gfx942, gfx1100), listings)]
+mod selective {
+    include!("../../examples/selective_scan/kernel.rs");
+}
+
+// These examples are assembled for every target, to show that none spills.
 #[tilefold::kernels(listings)]
 mod quant {
     include!("../../examples/add_rmsnorm_quant/kernel.rs");
@@ -170,19 +185,22 @@ fn main() -> anyhow::Result<ExitCode> {
     let asked = |flag: &str| std::env::args().any(|argument| argument == flag);
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let out = root.join("target/codegen");
-    let examples = [quant::MODULE, sampling::MODULE, router::MODULE, attention::MODULE];
-    let modules = [&[six::MODULE, more::MODULE, warp::MODULE][..], &examples].concat();
-    for (module, directory) in modules.iter().zip([
-        "",
-        "more",
-        "warp",
-        "add_rmsnorm_quant",
-        "sampling",
-        "moe_router",
-        "attention_softmax",
-    ]) {
+    let exported = [
+        (six::MODULE, ""),
+        (more::MODULE, "more"),
+        (warp::MODULE, "warp"),
+        (primitives::MODULE, "primitives"),
+        (gemv::MODULE, "q8_gemv"),
+        (selective::MODULE, "selective_scan"),
+        (quant::MODULE, "add_rmsnorm_quant"),
+        (sampling::MODULE, "sampling"),
+        (router::MODULE, "moe_router"),
+        (attention::MODULE, "attention_softmax"),
+    ];
+    for (module, directory) in &exported {
         module.export(out.join(directory))?;
     }
+    let modules = exported.map(|(module, _)| module);
 
     let mut boards = BTreeMap::<Target, Board>::new();
     for image in modules.iter().flat_map(Module::images) {
