@@ -30,21 +30,29 @@ const CALLS: u32 = 500;
 
 type Call<'a> = (&'a str, &'a mut dyn FnMut() -> Result<(), Error>);
 
+type Handle = *mut c_void;
+/// `cuLaunchKernel` and `hipModuleLaunchKernel`.
+type Launch = unsafe extern "C" fn(
+    Handle,
+    u32,
+    u32,
+    u32,
+    u32,
+    u32,
+    u32,
+    u32,
+    Handle,
+    *mut Handle,
+    Handle,
+) -> u32;
+
 /// What a program without tilefold does for `scale`: it points to eleven arguments, and launches.
-fn bare_launch(is_cuda: bool) {
+fn bare_launch(launch: Launch) {
     let mut slots = black_box([1u64; 11]);
     let mut params = slots.each_mut().map(|slot| std::ptr::from_mut(slot).cast::<c_void>());
     let (params, extra) = (params.as_mut_ptr(), null_mut());
     // SAFETY: the quiet mock reads neither its handles nor the arguments.
-    let code = unsafe {
-        if is_cuda {
-            use cudarc::driver::sys::cuLaunchKernel as launch;
-            launch(null_mut(), 1, 1, 1, 32, 1, 1, 0, null_mut(), params, extra) as u32
-        } else {
-            use cubecl_hip_sys::hipModuleLaunchKernel as launch;
-            launch(null_mut(), 1, 1, 1, 32, 1, 1, 0, null_mut(), params, extra)
-        }
-    };
+    let code = unsafe { launch(null_mut(), 1, 1, 1, 32, 1, 1, 0, null_mut(), params, extra) };
     assert_eq!(code, 0, "the mock refused a launch");
 }
 
@@ -62,12 +70,15 @@ fn best_times(calls: &mut [Call<'_>]) -> Result<Vec<f64>, Error> {
 }
 
 fn measure(device: &Device) -> Result<(), Error> {
-    let (shape, is_cuda) = ([256, 4096], device.cudarc_stream().is_some());
+    let name =
+        if device.cudarc_stream().is_some() { "cuLaunchKernel" } else { "hipModuleLaunchKernel" };
+    // SAFETY: both have this type.
+    let (shape, launch) = ([256, 4096], unsafe { mock::function(device, name) });
     let (x, mut y) = (device.zeros::<f32>(1 << 20)?, device.zeros::<f32>(1 << 20)?);
     let (mut scaled, mut sums, mut sum) = (device.zeros(32)?, device.zeros(256)?, device.zeros(1)?);
     let calls: &mut [Call<'_>] = &mut [
         ("a bare launch", &mut || {
-            bare_launch(is_cuda);
+            bare_launch(launch);
             Ok(())
         }),
         ("a kernel of two views", &mut || gpu::scale::launch(device, 1, &x, &mut scaled, 2.0)),

@@ -78,7 +78,7 @@ pub use targets::Target;
 ///
 /// | option | meaning |
 /// |---|---|
-/// | `targets(sm_90, gfx942)` | the [`Target`]s to compile for; by default all. `TILEFOLD_TARGETS` overrides it |
+/// | `targets(sm_90, gfx942)` | the [`Target`]s to compile for; by default [`Target::ALL`]. `TILEFOLD_TARGETS` overrides it |
 /// | `listings` | also embed AMD's assembly, for [`Image::listing`](runtime::Image::listing) |
 ///
 /// For a GPU the module is a `no_std` crate of its own. It can use `core`, tilefold and the crate's

@@ -286,7 +286,7 @@ pub unsafe extern "C" fn kit_launch(
 pub unsafe extern "C" fn kit_open_profiler(target: *const c_char) -> Option<&'static Device> {
     // SAFETY: the caller's promise.
     let name = unsafe { CStr::from_ptr(target) }.to_string_lossy();
-    let known = || Target::ALL.iter().find(|target| target.name() == name);
+    let known = || Target::KNOWN.iter().find(|target| target.name() == name);
     let target = reported(|| known().with_context(|| format!("there is no target {name:?}")))?;
     Some(Box::leak(Box::new(Emulator::new(*target).profiled().into())))
 }

@@ -48,7 +48,7 @@ impl Image {
     pub fn on(mut self, target: &str) -> Result<Image, Error> {
         let runs = match &mut self.0 {
             Contents::Ptx(module) => module.retarget(target),
-            Contents::Amd(object) => object.target == target,
+            Contents::Amd(object) => object.runs_on(target),
         };
         if !runs {
             let own = self.target();

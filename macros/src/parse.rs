@@ -132,7 +132,7 @@ pub fn module(
         shell,
         items,
         kernels,
-        targets: Target::all(),
+        targets: Target::defaults(),
         listings: false,
         tilefold: crate_path(),
         included,
@@ -172,13 +172,20 @@ fn parenthesized<T>(
     Ok(list.into_iter().collect())
 }
 
+/// A name such as `gfx10-3-generic` is several tokens.
+fn target(input: ParseStream<'_>) -> syn::Result<Target> {
+    let first: Ident = input.parse()?;
+    let mut name = first.to_string();
+    while input.parse::<Option<Token![-]>>()?.is_some() {
+        name += &format!("-{}", input.parse::<proc_macro2::TokenTree>()?);
+    }
+    Target::named(&name).map_err(|message| Error::new(first.span(), message))
+}
+
 impl Module {
     fn option(&mut self, meta: &syn::meta::ParseNestedMeta<'_>) -> syn::Result<()> {
         if meta.path.is_ident("targets") {
-            self.targets = parenthesized(meta.input, |input| {
-                let name: Ident = input.parse()?;
-                Target::named(&name.to_string()).map_err(|message| Error::new(name.span(), message))
-            })?;
+            self.targets = parenthesized(meta.input, target)?;
         } else if meta.path.is_ident("listings") {
             self.listings = true;
         } else {

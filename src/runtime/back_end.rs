@@ -20,12 +20,25 @@ pub(super) struct Limits {
     pub cluster: usize,
 }
 
+/// The most blocks of a cluster that CUDA promises.
+pub(super) const PORTABLE_CLUSTER: usize = 8;
+
+/// On an NVIDIA GPU of `capability`. Only Hopper and Blackwell's data-centre GPUs are trusted with more
+/// than CUDA promises.
+pub(super) fn largest_cluster(capability: u32) -> usize {
+    match capability {
+        ..90 => 1,
+        90..110 => MAX_CLUSTER,
+        _ => PORTABLE_CLUSTER,
+    }
+}
+
 impl Limits {
     pub fn of(target: Target) -> Limits {
         Limits {
             shared_bytes: target.max_shared_bytes(),
             grid_in_threads: !target.is_nvidia(),
-            cluster: if target.has_clusters() { MAX_CLUSTER } else { 1 },
+            cluster: if target.is_nvidia() { largest_cluster(target.generation()) } else { 1 },
         }
     }
 }

@@ -1,20 +1,29 @@
 //! NVIDIA GPUs, through cudarc and the driver API.
 
 use super::back_end::{BackEnd, Hardware, Limits, PER_THREAD_STREAM, Packed};
+use super::back_end::{PORTABLE_CLUSTER, largest_cluster};
+use super::driver::{Driver, found_no_gpu};
 use super::loaded::Functions;
+use super::open::Refusal;
 use super::{Device, Error, Image, Kernel};
-use crate::targets::{MAX_CLUSTER, Target};
-use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction_attribute, CUresult};
+use crate::targets::Target;
+use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 use std::any::Any;
-use std::ffi::CString;
-use std::sync::Arc;
+use std::ffi::{CString, c_int};
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 static FUNCTIONS: Functions = Functions::new();
 
-/// The most blocks of a cluster that CUDA promises. Only Hopper and Blackwell's data-centre GPUs are
-/// trusted with more.
-const PORTABLE_CLUSTER: usize = 8;
+/// The file of NVIDIA's kernel driver, which exists only beside a GPU.
+const NODE: &str = "/dev/nvidiactl";
+
+/// `cuFuncSetAttribute`, and two of its attributes. cudarc's enum lacks the second if it is built for a
+/// CUDA before 11.8, which is not for tilefold to choose.
+type SetAttribute = unsafe extern "C" fn(sys::CUfunction, c_int, c_int) -> CUresult;
+const MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
+const NON_PORTABLE_CLUSTER_SIZE_ALLOWED: c_int = 14;
 
 struct Cuda {
     stream: Arc<CudaStream>,
@@ -23,22 +32,46 @@ struct Cuda {
     capability: u32,
     max_shared_bytes: i32,
     hardware: Hardware,
+    set_attribute: SetAttribute,
 }
 
 pub(super) fn failed(call: &'static str) -> impl Fn(DriverError) -> Error {
     move |DriverError(code)| Error::Driver { call, code: code as u32, name: format!("{code:?}") }
 }
 
-pub(super) fn open(ordinal: usize) -> Result<Device, Error> {
-    let unavailable = |why: &str| Error::Unavailable(format!("cannot open cuda:{ordinal}: {why}"));
-    // SAFETY: this loads NVIDIA's driver library, as any CUDA program does.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(unavailable("the NVIDIA driver (libcuda) is not installed"));
+/// Without the library, a GPU that is there cannot be used.
+fn no_library(why: &str) -> Refusal {
+    if Path::new(NODE).exists() {
+        Refusal::Failing(format!("there is a GPU, but {why}"))
+    } else {
+        Refusal::Absent(why.to_owned())
     }
-    let count =
-        CudaContext::device_count().map_err(|error| unavailable(&format!("{:?}", error.0)))?;
+}
+
+/// Finds the driver, however cudarc is linked to it. cudarc panics where there is none.
+fn load_driver() -> Result<SetAttribute, Refusal> {
+    static FOUND: OnceLock<SetAttribute> = OnceLock::new();
+    if let Some(&found) = FOUND.get() {
+        return Ok(found);
+    }
+    // The name without a version may be a toolkit's stub, beside the driver that is linked.
+    let names: &[_] = if cfg!(windows) { &["nvcuda.dll"] } else { &["libcuda.so.1", "libcuda.so"] };
+    // SAFETY: this loads NVIDIA's driver, as any CUDA program does, and the type is that of `cuda.h`.
+    let found = unsafe { Driver::first(names, |driver| driver.function("cuFuncSetAttribute")) };
+    let missing = || no_library("the NVIDIA driver (libcuda) is not installed");
+    let found = found.map_err(Refusal::Failing)?.ok_or_else(missing)?;
+    Ok(*FOUND.get_or_init(|| found))
+}
+
+pub(super) fn open(ordinal: usize) -> Result<Device, Refusal> {
+    load_driver()?;
+    let count = CudaContext::device_count().map_err(|error| match error.0 {
+        CUresult::CUDA_ERROR_NO_DEVICE => found_no_gpu("CUDA_ERROR_NO_DEVICE", NODE),
+        CUresult::CUDA_ERROR_STUB_LIBRARY => no_library("libcuda is a toolkit's stub"),
+        _ => Refusal::Failing(failed("cuInit")(error).to_string()),
+    })?;
     if ordinal >= count as usize {
-        return Err(unavailable(&format!("there are {count} NVIDIA GPUs")));
+        return Err(Refusal::Absent(format!("there are {count} NVIDIA GPUs")));
     }
     let context = CudaContext::new(ordinal).map_err(failed("cuDevicePrimaryCtxRetain"))?;
     let mut cuda = Cuda::new(context.new_stream().map_err(failed("cuStreamCreate"))?)?;
@@ -74,7 +107,8 @@ impl Cuda {
         let hardware = Hardware::gpu(multiprocessors as usize);
         let model = context.name().map_err(failed("cuDeviceGetName"))?;
         let name = format!("cuda:{} ({model}, sm_{capability})", context.ordinal());
-        Ok(Cuda { stream, name, capability, max_shared_bytes, hardware })
+        let set_attribute = load_driver().map_err(|why| why.of("cuda", context.ordinal()))?;
+        Ok(Cuda { stream, name, capability, max_shared_bytes, hardware, set_attribute })
     }
 
     /// Makes the context current on this thread, and gives the stream.
@@ -105,14 +139,14 @@ impl Cuda {
                 .map_err(failed("cuModuleGetFunction"))?;
             let set = |attribute, value| {
                 // SAFETY: the function was just found.
-                unsafe { result::function::set_function_attribute(function, attribute, value) }
+                unsafe { (self.set_attribute)(function, attribute, value) }
+                    .result()
                     .map_err(failed("cuFuncSetAttribute"))
             };
             // Past 48 KB a kernel has to opt in. This is only a ceiling, and costs no occupancy.
-            let shared = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            set(shared, self.max_shared_bytes)?;
+            set(MAX_DYNAMIC_SHARED_BYTES, self.max_shared_bytes)?;
             if kernel.cluster() > PORTABLE_CLUSTER {
-                set(CUfunction_attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)?;
+                set(NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)?;
             }
             Ok(function as usize)
         };
@@ -127,11 +161,7 @@ impl BackEnd for Cuda {
     }
 
     fn limits(&self) -> Limits {
-        let cluster = match self.capability {
-            ..90 => 1,
-            90..110 => MAX_CLUSTER,
-            _ => PORTABLE_CLUSTER,
-        };
+        let cluster = largest_cluster(self.capability);
         Limits { shared_bytes: self.max_shared_bytes as usize, grid_in_threads: false, cluster }
     }
 

@@ -5,7 +5,7 @@ use super::error::ensure;
 use super::{Device, Error, Tensor, TensorMut};
 use crate::element::Number;
 use cudarc::driver::{CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut};
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// cudarc's own slices and views. Anyone can implement `DevicePtr`, with any address.
 #[diagnostic::on_unimplemented(
@@ -45,7 +45,7 @@ impl<'a, T: Number> Tensor<'a, T> {
         stream.context().check_err().map_err(failed("cuStreamWaitEvent"))?;
         // SAFETY: the slice is borrowed, and the guard orders later uses after ours.
         let mut tensor = unsafe { Self::from_raw(device, address, slice.len()) };
-        tensor.raw._guard = Some(Rc::new(guard));
+        tensor.raw._guard = Some(Arc::new(guard));
         Ok(tensor)
     }
 }
@@ -61,7 +61,7 @@ impl<'a, T: Number> TensorMut<'a, T> {
         stream.context().check_err().map_err(failed("cuStreamWaitEvent"))?;
         // SAFETY: as in `from_cudarc`. The borrow is exclusive, and any bits are a number.
         let mut tensor = unsafe { Self::from_raw(device, address, len) };
-        tensor.raw._guard = Some(Rc::new(guard));
+        tensor.raw._guard = Some(Arc::new(guard));
         Ok(tensor)
     }
 }

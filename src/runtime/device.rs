@@ -10,7 +10,8 @@ use std::sync::Arc;
 /// One stream of a GPU, the simulator or the emulator. Clones are the same device.
 ///
 /// It parses from `cuda`, `hip` (both optionally with `:ORDINAL`), `sim:TARGET`, `emu:TARGET` and
-/// `auto`, which is the first GPU that is there, or else the simulator of `sm_90`.
+/// `auto`. That is the first GPU that works; an error if there is only one whose driver fails; and
+/// otherwise the simulator of `sm_90`.
 #[derive(Clone)]
 pub struct Device(pub(super) Arc<dyn BackEnd>, pub(super) Arc<Scratch>);
 

@@ -187,7 +187,11 @@ fn report(found: emulator::Report) -> Report {
 impl Emu {
     fn loads(&self, image: Target) -> bool {
         let target = self.emulator.target;
-        image == target || image.is_nvidia() && target.is_nvidia() && image < target
+        if target.is_nvidia() {
+            image.runs_on_capability(target.generation())
+        } else {
+            image.runs_on_architecture(target.name())
+        }
     }
 
     /// The buffer that holds `len` bytes at `address`, and their offset in it.

@@ -6,8 +6,8 @@ use crate::sim::Report;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The back end is not in this build, its driver is not installed, there is no such GPU, the
-    /// GPU lacks the kernel's clusters, or the emulator does not know an instruction.
+    /// The back end is not in this build, its driver is not installed or does not start, there is no
+    /// such GPU, the GPU lacks the kernel's clusters, or the emulator does not know an instruction.
     #[error("{0}")]
     Unavailable(String),
     /// No embedded image runs on this GPU.

@@ -1,32 +1,36 @@
 //! AMD GPUs, through the HIP runtime.
 
 use super::back_end::{BackEnd, Hardware, Limits, PER_THREAD_STREAM, Packed};
+use super::driver::found_no_gpu;
+use super::hip_api::{self as api, Api, Handle, Properties, Status};
 use super::loaded::Functions;
+use super::open::Refusal;
 use super::{Device, Error, Image, Kernel};
 use crate::targets::Target;
-use cubecl_hip_sys as sys;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::c_void;
 use std::ptr::null_mut;
 
 static FUNCTIONS: Functions = Functions::new();
 
+/// The file of AMD's kernel driver.
+const NODE: &str = "/dev/kfd";
+
 /// Calls a HIP function, and turns its status into a `Result`.
 macro_rules! call {
-    ($function:ident($($argument:expr),*)) => {
-        check(stringify!($function), sys::$function($($argument),*))
+    ($api:expr, $function:ident($($argument:expr),*)) => {
+        check($api, stringify!($function), ($api.$function)($($argument),*))
     };
 }
 
-fn check(call: &'static str, code: sys::hipError_t) -> Result<(), Error> {
-    if code == sys::hipError_t_hipSuccess {
+fn check(api: &Api, call: &'static str, code: Status) -> Result<(), Error> {
+    if code == api::SUCCESS {
         return Ok(());
     }
-    // SAFETY: HIP gives a static string for any code.
-    let name = unsafe { CStr::from_ptr(sys::hipGetErrorName(code)) }.to_string_lossy().into_owned();
-    Err(Error::Driver { call, code, name })
+    Err(Error::Driver { call, code, name: api.name_of(code) })
 }
 
 struct Hip {
+    api: &'static Api,
     ordinal: i32,
     stream: usize,
     owns_stream: bool,
@@ -37,58 +41,70 @@ struct Hip {
     hardware: Hardware,
 }
 
-fn text(field: &[c_char]) -> String {
-    field.iter().take_while(|&&c| c != 0).map(|&c| char::from(c as u8)).collect()
+fn text(field: &[u8]) -> String {
+    field.iter().take_while(|&&byte| byte != 0).map(|&byte| char::from(byte)).collect()
 }
 
 impl Hip {
     /// On the null stream.
-    fn new(ordinal: usize) -> Result<Hip, Error> {
-        let unavailable =
-            |why: &str| Error::Unavailable(format!("cannot open hip:{ordinal}: {why}"));
-        if !sys::is_available() {
-            return Err(unavailable(
-                "ROCm (libamdhip64 and libhiprtc) is not installed; ROCM_PATH says where to look",
-            ));
-        }
-        let mut count = 0;
-        // SAFETY: the library is there, and `count` is writable.
-        unsafe { call!(hipGetDeviceCount(&mut count)) }
-            .map_err(|error| unavailable(&error.to_string()))?;
+    fn new(ordinal: usize) -> Result<Hip, Refusal> {
+        let (api, mut count) = (Api::get()?, 0);
+        // SAFETY: `count` is writable.
+        unsafe { call!(api, hipGetDeviceCount(&mut count)) }.map_err(|error| match error {
+            Error::Driver { code: api::NO_DEVICE, .. } => found_no_gpu(&error.to_string(), NODE),
+            _ => Refusal::Failing(error.to_string()),
+        })?;
         if ordinal >= count as usize {
-            return Err(unavailable(&format!("there are {count} AMD GPUs")));
+            return Err(Refusal::Absent(format!("there are {count} AMD GPUs")));
         }
         // SAFETY: the properties are plain data, which HIP fills in.
-        let properties = unsafe {
+        let properties: Properties = unsafe {
             let mut properties = std::mem::zeroed();
-            call!(hipGetDevicePropertiesR0600(&mut properties, ordinal as i32))?;
+            call!(api, hipGetDevicePropertiesR0600(&mut properties, ordinal as i32))?;
             properties
         };
-        let architecture = text(&properties.gcnArchName).split(':').take(1).collect();
+        let architecture = text(&properties.architecture).split(':').take(1).collect();
         Ok(Hip {
+            api,
             ordinal: ordinal as i32,
             stream: 0,
             owns_stream: false,
             name: format!("hip:{ordinal} ({}, {architecture})", text(&properties.name)),
             architecture,
-            max_shared_bytes: properties.sharedMemPerBlock,
-            hardware: Hardware::gpu(properties.multiProcessorCount as usize),
+            max_shared_bytes: properties.shared_bytes_per_block,
+            hardware: Hardware::gpu(properties.compute_units as usize),
         })
     }
 
     /// Makes the GPU current on this thread, and gives the stream.
-    fn bind(&self) -> Result<sys::hipStream_t, Error> {
+    fn bind(&self) -> Result<Handle, Error> {
         // SAFETY: `new` checked the ordinal.
-        unsafe { call!(hipSetDevice(self.ordinal))? };
-        Ok(self.stream as sys::hipStream_t)
+        unsafe { call!(self.api, hipSetDevice(self.ordinal))? };
+        Ok(self.stream as Handle)
     }
 
-    /// A code object runs only on its own architecture, with any setting of xnack and sramecc.
+    /// A code object runs with any setting of xnack and sramecc.
     fn loads(&self, target: Target) -> bool {
-        target.name() == self.architecture
+        target.runs_on_architecture(&self.architecture)
     }
 
-    fn function(&self, kernel: &Kernel) -> Result<sys::hipFunction_t, Error> {
+    /// Why `image` did not load, where HIP's own `error` does not tell.
+    fn explain(&self, image: &Image, error: Error) -> Error {
+        let mut version = 0;
+        // SAFETY: `version` is writable.
+        let is_known = unsafe { call!(self.api, hipRuntimeGetVersion(&mut version)) }.is_ok();
+        let (target, major, minor) =
+            (image.target(), version / 10_000_000, version / 100_000 % 100);
+        if is_known && major < 7 && target.name() != self.architecture {
+            return Error::NoImage(format!(
+                "the image for {} is {target}, which needs ROCm 7, and this is {major}.{minor}: {error}",
+                self.name
+            ));
+        }
+        error
+    }
+
+    fn function(&self, kernel: &Kernel) -> Result<Handle, Error> {
         let image = kernel.image_for(&self.name, |target| self.loads(target))?;
         let load = || {
             // HIP reads the ELF in place, and may do so later, so it gets an aligned copy to keep.
@@ -98,7 +114,8 @@ impl Hip {
             // SAFETY: the copy has room for the image, which is a whole code object.
             unsafe {
                 aligned.copy_from(image.code().as_ptr(), image.code().len());
-                call!(hipModuleLoadData(&mut module, aligned.cast()))?;
+                call!(self.api, hipModuleLoadData(&mut module, aligned.cast()))
+                    .map_err(|error| self.explain(image, error))?;
             }
             Ok(module as usize)
         };
@@ -106,24 +123,22 @@ impl Hip {
             let mut function = null_mut();
             // SAFETY: the module is loaded on the current GPU.
             unsafe {
-                call!(hipModuleGetFunction(
-                    &mut function,
-                    module as sys::hipModule_t,
-                    name.as_ptr()
-                ))?
+                call!(
+                    self.api,
+                    hipModuleGetFunction(&mut function, module as Handle, name.as_ptr())
+                )?
             };
             Ok(function as usize)
         };
-        Ok(FUNCTIONS.get(self.ordinal as usize, image, kernel.name(), load, find)?
-            as sys::hipFunction_t)
+        Ok(FUNCTIONS.get(self.ordinal as usize, image, kernel.name(), load, find)? as Handle)
     }
 }
 
-pub(super) fn open(ordinal: usize) -> Result<Device, Error> {
+pub(super) fn open(ordinal: usize) -> Result<Device, Refusal> {
     let mut hip = Hip::new(ordinal)?;
     let mut stream = hip.bind()?;
     // SAFETY: the GPU is current, and `stream` is writable.
-    unsafe { call!(hipStreamCreateWithFlags(&mut stream, sys::hipStreamNonBlocking))? };
+    unsafe { call!(hip.api, hipStreamCreateWithFlags(&mut stream, api::STREAM_NON_BLOCKING))? };
     (hip.stream, hip.owns_stream) = (stream as usize, true);
     hip.hardware.has_whole_gpu = true;
     Ok(Device::new(hip))
@@ -135,7 +150,7 @@ impl Device {
     /// # Safety
     /// `stream` is null or a stream of GPU number `ordinal`, and outlives the device and its buffers.
     pub unsafe fn from_hip_stream(ordinal: usize, stream: *mut c_void) -> Result<Device, Error> {
-        let mut hip = Hip::new(ordinal)?;
+        let mut hip = Hip::new(ordinal).map_err(|refusal| refusal.of("hip", ordinal))?;
         hip.stream = stream as usize;
         Ok(Device::new(hip))
     }
@@ -145,7 +160,7 @@ impl Drop for Hip {
     fn drop(&mut self) {
         if let (true, Ok(stream)) = (self.owns_stream, self.bind()) {
             // SAFETY: `open` created it, and nothing else holds it.
-            let _ = unsafe { call!(hipStreamDestroy(stream)) };
+            let _ = unsafe { call!(self.api, hipStreamDestroy(stream)) };
         }
     }
 }
@@ -164,11 +179,10 @@ impl BackEnd for Hip {
     }
 
     fn runs_in_order(&self) -> Result<bool, Error> {
-        let none = sys::hipStreamCaptureStatus_hipStreamCaptureStatusNone;
-        let mut status = none;
+        let mut status = api::NOT_CAPTURING;
         // SAFETY: the stream is live, and `status` is writable.
-        unsafe { call!(hipStreamIsCapturing(self.bind()?, &mut status))? };
-        Ok(status == none && self.stream != PER_THREAD_STREAM)
+        unsafe { call!(self.api, hipStreamIsCapturing(self.bind()?, &mut status))? };
+        Ok(status == api::NOT_CAPTURING && self.stream != PER_THREAD_STREAM)
     }
 
     fn target_for(&self, kernel: &Kernel) -> Option<Target> {
@@ -179,7 +193,7 @@ impl BackEnd for Hip {
         let (stream, address) = (self.bind()?, self.allocate_uninit(bytes)?);
         // SAFETY: these bytes were just allocated, and on failure nobody gets their address.
         unsafe {
-            call!(hipMemsetAsync(address as *mut c_void, 0, bytes, stream))
+            call!(self.api, hipMemsetAsync(address as *mut c_void, 0, bytes, stream))
                 .inspect_err(|_| self.free(address, bytes))?;
         }
         Ok(address)
@@ -188,9 +202,9 @@ impl BackEnd for Hip {
     fn allocate_uninit(&self, bytes: usize) -> Result<usize, Error> {
         let (_, mut address) = (self.bind()?, null_mut());
         // SAFETY: `address` is a place for the result.
-        match unsafe { sys::hipMalloc(&mut address, bytes) } {
-            sys::hipError_t_hipErrorOutOfMemory => return Err(Error::OutOfMemory { bytes }),
-            code => check("hipMalloc", code)?,
+        match unsafe { (self.api.hipMalloc)(&mut address, bytes) } {
+            api::OUT_OF_MEMORY => return Err(Error::OutOfMemory { bytes }),
+            code => check(self.api, "hipMalloc", code)?,
         }
         Ok(address as usize)
     }
@@ -199,36 +213,42 @@ impl BackEnd for Hip {
         // A failure here is a broken context, which the next call reports.
         if self.bind().is_ok() {
             // SAFETY: the caller's promise; `hipFree` first waits for the GPU's work.
-            let _ = unsafe { call!(hipFree(address as *mut c_void)) };
+            let _ = unsafe { call!(self.api, hipFree(address as *mut c_void)) };
         }
     }
 
     unsafe fn upload(&self, address: usize, from: &[u8]) -> Result<(), Error> {
-        let kind = sys::hipMemcpyKind_hipMemcpyHostToDevice;
+        let kind = api::HOST_TO_DEVICE;
         // SAFETY: the caller's promise, and the copy ends before this returns.
         unsafe {
-            call!(hipMemcpyAsync(
-                address as *mut c_void,
-                from.as_ptr().cast(),
-                from.len(),
-                kind,
-                self.bind()?
-            ))?
+            call!(
+                self.api,
+                hipMemcpyAsync(
+                    address as *mut c_void,
+                    from.as_ptr().cast(),
+                    from.len(),
+                    kind,
+                    self.bind()?
+                )
+            )?
         };
         self.synchronize()
     }
 
     unsafe fn download(&self, address: usize, into: &mut [u8]) -> Result<(), Error> {
-        let kind = sys::hipMemcpyKind_hipMemcpyDeviceToHost;
+        let kind = api::DEVICE_TO_HOST;
         // SAFETY: as in `upload`.
         unsafe {
-            call!(hipMemcpyAsync(
-                into.as_mut_ptr().cast(),
-                address as *const c_void,
-                into.len(),
-                kind,
-                self.bind()?
-            ))?
+            call!(
+                self.api,
+                hipMemcpyAsync(
+                    into.as_mut_ptr().cast(),
+                    address as *const c_void,
+                    into.len(),
+                    kind,
+                    self.bind()?
+                )
+            )?
         };
         self.synchronize()
     }
@@ -246,24 +266,27 @@ impl BackEnd for Hip {
         // SAFETY: the caller's promise. HIP copies each argument, by the size in the code object's
         // metadata, before it returns.
         unsafe {
-            call!(hipModuleLaunchKernel(
-                function,
-                x,
-                y,
-                z,
-                threads,
-                1,
-                1,
-                shared,
-                stream,
-                params.as_mut_ptr(),
-                null_mut()
-            ))
+            call!(
+                self.api,
+                hipModuleLaunchKernel(
+                    function,
+                    x,
+                    y,
+                    z,
+                    threads,
+                    1,
+                    1,
+                    shared,
+                    stream,
+                    params.as_mut_ptr(),
+                    null_mut()
+                )
+            )
         }
     }
 
     fn synchronize(&self) -> Result<(), Error> {
         // SAFETY: the stream is live.
-        unsafe { call!(hipStreamSynchronize(self.bind()?)) }
+        unsafe { call!(self.api, hipStreamSynchronize(self.bind()?)) }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A [`Device`] is one stream of one GPU, the simulator or the emulator. Launches on a GPU are asynchronous and
 //! in order; [`Buffer::to_vec`] waits for those before it. Each call makes its GPU the current one on
-//! the calling thread, and leaves it so.
+//! the calling thread, and leaves it so. Devices, buffers and tensors are `Send` and `Sync`.
 //!
 //! A kernel's first launch loads its module. To capture launches in a graph, run each once beforehand;
 //! while capturing, neither create, copy nor drop a [`Buffer`], or a tensor of a cudarc slice.
@@ -15,6 +15,8 @@ mod cuda;
 #[cfg(feature = "cuda")]
 mod cudarc_slice;
 mod device;
+#[cfg(any(feature = "cuda", feature = "hip"))]
+mod driver;
 #[cfg(feature = "emulator")]
 mod emu;
 #[cfg(feature = "emulator")]
@@ -23,6 +25,8 @@ mod error;
 mod flipped;
 #[cfg(feature = "hip")]
 mod hip;
+#[cfg(feature = "hip")]
+mod hip_api;
 mod launch;
 mod ledger;
 #[cfg(any(feature = "cuda", feature = "hip"))]
@@ -37,6 +41,7 @@ mod scratch;
 mod sim;
 mod strict;
 mod tensor;
+mod turns;
 
 pub use argument::Argument;
 

@@ -100,11 +100,16 @@ impl Kernel {
         gpu: &str,
         runs: impl Fn(Target) -> bool,
     ) -> Result<&'static Image, super::Error> {
-        self.best_image(runs).ok_or_else(|| {
-            let built = self.images().iter().map(|image| image.target.name()).collect::<Vec<_>>().join(", ");
+        self.best_image(&runs).ok_or_else(|| {
+            let built: Vec<_> = self.images().iter().map(|image| image.target.name()).collect();
+            let advice = match Target::KNOWN.iter().rfind(|&&target| runs(target)) {
+                Some(target) => format!("name {target} in `targets(..)` or TILEFOLD_TARGETS"),
+                None => "none of tilefold's targets runs on this GPU".to_owned(),
+            };
             super::Error::NoImage(format!(
-                "kernel `{}` has no image for {gpu}, only for [{built}]: name its target in `targets(..)` or TILEFOLD_TARGETS",
-                self.name
+                "kernel `{}` has no image for {gpu}, only for [{}]: {advice}",
+                self.name,
+                built.join(", ")
             ))
         })
     }

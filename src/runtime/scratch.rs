@@ -1,14 +1,15 @@
 //! What blocks need to cooperate: memory that the device keeps for them, and room to run together.
 
 use super::back_end::BackEnd;
+use super::ledger::lock;
 use super::{Device, Error, TensorMut};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 /// The size of a device's first scratch buffer, unless more is asked for.
 const LEAST_BYTES: usize = 4096;
 
-/// A device's scratch buffer, once it has one.
-pub(super) type Scratch = Mutex<Option<Allocation>>;
+/// A device's scratch buffers that are not lent: one, unless threads have needed them at once.
+pub(super) type Scratch = Mutex<Vec<Allocation>>;
 
 /// Unlike a `Buffer` it holds no `Device`, which would then keep itself alive.
 pub(super) struct Allocation {
@@ -34,13 +35,13 @@ impl Drop for Allocation {
 }
 
 impl Device {
-    /// Lends `work` the first `bytes` of the device's scratch buffer, on a multiple of 16 bytes.
+    /// Lends `work` the first `bytes` of a scratch buffer of the device, on a multiple of 16 bytes.
     /// They hold whatever the last launch left.
     ///
     /// Launches can share it only because they run one after another. Where they may not, `work` gets
     /// `None`: while the stream is being captured, and on the per-thread default stream.
     ///
-    /// Other threads wait until `work` returns, and `work` must not call this again.
+    /// Meanwhile another thread gets another buffer, since `work` may take seconds to load a module.
     pub(crate) fn with_scratch<R>(
         &self,
         bytes: usize,
@@ -49,17 +50,17 @@ impl Device {
         if !self.0.runs_in_order()? {
             return work(None);
         }
-        // The buffer is out of its slot during `work`, so a panic frees it and leaves the slot sound.
-        let mut slot = self.1.lock().unwrap_or_else(PoisonError::into_inner);
-        let allocation = match slot.take().filter(|kept| kept.bytes >= bytes) {
+        // The buffer is out of the list during `work`, so a panic frees it.
+        let idle = lock(&self.1).pop();
+        let allocation = match idle.filter(|kept| kept.bytes >= bytes) {
             Some(kept) => kept,
             None => Allocation::new(&self.0, bytes)?,
         };
-        // SAFETY: the lock makes this the only tensor of it, and it is freed in the stream's order.
+        // SAFETY: this is the only tensor of it, and it is freed in the stream's order.
         let tensor = unsafe { TensorMut::from_raw(self, allocation.address as u64, bytes) };
         let outcome = work(Some(tensor));
         if outcome.is_ok() || !self.0.hardware().survives_faults {
-            *slot = Some(allocation);
+            lock(&self.1).push(allocation);
         }
         outcome
     }

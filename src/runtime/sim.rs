@@ -5,6 +5,7 @@ use super::back_end::{BackEnd, Hardware, Limits, POISON, Packed};
 use super::ledger::{Ledger, Stream};
 use super::module::Kernel;
 use super::strict::Strictness;
+use super::turns::Turns;
 use crate::sim::{self, Job, Simulator, Statistics, Stop};
 use crate::targets::Target;
 use std::alloc::{self, Layout};
@@ -20,6 +21,7 @@ pub(super) struct Sim {
     statistics: Mutex<Statistics>,
     strictness: Strictness,
     stream: Stream,
+    turns: Turns,
 }
 
 impl Sim {
@@ -30,6 +32,7 @@ impl Sim {
             statistics: Mutex::default(),
             strictness: Strictness::from_environment(),
             stream: Stream::new(&LEDGER),
+            turns: Turns::default(),
         }
     }
 }
@@ -127,6 +130,7 @@ impl BackEnd for Sim {
         packed: &Packed,
     ) -> Result<(), Error> {
         let (name, regions) = (kernel.name(), &packed.regions[..]);
+        let _turn = self.turns.take(regions);
         let failed = |stop| match stop {
             Stop::Fault(report) => Error::Fault { kernel: name, report },
             Stop::NoMemory(error) => {

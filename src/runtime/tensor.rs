@@ -6,15 +6,15 @@ use crate::element::Value;
 use crate::tile::{Access, Aliased, ReadOnly, ReadWrite};
 use arrayvec::ArrayVec;
 use std::marker::PhantomData;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The most axes of a tensor.
 const MAX_RANK: usize = 16;
 
 /// Something to drop once the last tensor made from it has gone.
-pub(super) trait Guard {}
+pub(super) trait Guard: Send + Sync {}
 
-impl<T> Guard for T {}
+impl<T: Send + Sync> Guard for T {}
 
 /// A tensor without its types.
 #[derive(Clone)]
@@ -23,7 +23,7 @@ pub struct RawTensor<'a> {
     pub(super) address: usize,
     pub(super) shape: ArrayVec<usize, MAX_RANK>,
     pub(super) strides: ArrayVec<usize, MAX_RANK>,
-    pub(super) _guard: Option<Rc<dyn Guard + 'a>>,
+    pub(super) _guard: Option<Arc<dyn Guard + 'a>>,
 }
 
 /// Where the elements of a tensor or a buffer lie.

@@ -12,8 +12,8 @@ enum Family {
 }
 
 macro_rules! targets {
-    ($($(#[$doc:meta])* $variant:ident = $id:literal, $name:literal, $family:ident $generation:literal, $shared_kib:literal;)*) => {
-        /// A GPU architecture. They are ordered as in [`ALL`](Target::ALL). The numbers of its
+    ($($(#[$doc:meta])* $variant:ident = $id:literal, $name:literal, $family:ident $generation:literal, $shared_kib:literal, $is_default:literal;)*) => {
+        /// A GPU architecture. They are ordered as in [`KNOWN`](Target::KNOWN). The numbers of its
         /// variants are not part of the API.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -24,7 +24,18 @@ macro_rules! targets {
 
         impl Target {
             /// Every target, NVIDIA's first, each vendor's from old to new.
-            pub const ALL: &[Target] = &[$(Target::$variant),*];
+            pub const KNOWN: &[Target] = &[$(Target::$variant),*];
+
+            /// All that a module is compiled for unless it names its targets, in the same order.
+            pub const ALL: &[Target] = &{
+                let (mut all, mut len) = ([Target::KNOWN[0]; 0 $(+ $is_default as usize)*], 0);
+                $(if $is_default {
+                    all[len] = Target::$variant;
+                    len += 1;
+                })*
+                assert!(len == all.len());
+                all
+            };
 
             /// The vendor's name for it, such as `sm_90` or `gfx942`.
             pub const fn name(self) -> &'static str {
@@ -34,6 +45,12 @@ macro_rules! targets {
             /// The most shared memory that one block can have, in bytes.
             pub const fn max_shared_bytes(self) -> usize {
                 match self { $(Target::$variant => $shared_kib * 1024,)* }
+            }
+
+            /// NVIDIA's compute capability, as 90 for 9.0, or the number of a CDNA or an RDNA.
+            #[cfg(not(tilefold_device))]
+            pub(crate) const fn generation(self) -> u32 {
+                match self { $(Target::$variant => $generation,)* }
             }
 
             #[inline]
@@ -85,14 +102,26 @@ impl Target {
     }
 
     /// Whether the driver can compile this target's PTX for a GPU of `capability`, as 90 for 9.0.
-    #[cfg(feature = "cuda")]
+    #[cfg(any(feature = "cuda", feature = "emulator"))]
     pub(crate) const fn runs_on_capability(self, capability: u32) -> bool {
-        self.is_nvidia() && !self.is_among(Family::Nvidia.since(capability + 1))
+        self.is_nvidia() && self.generation() <= capability
+    }
+
+    /// Whether ROCm loads this target's code object on a GPU of `architecture`, such as `gfx1151`.
+    #[cfg(any(feature = "hip", feature = "emulator"))]
+    pub(crate) fn runs_on_architecture(self, architecture: &str) -> bool {
+        let number = architecture.strip_prefix("gfx").and_then(|number| number.parse().ok());
+        match (self, number) {
+            (Target::Gfx103Generic, Some(1030..=1036))
+            | (Target::Gfx11Generic, Some(1100..=1103 | 1150..=1153))
+            | (Target::Gfx12Generic, Some(1200 | 1201)) => true,
+            _ => self.name() == architecture,
+        }
     }
 
     /// The target that the vendor calls `name`.
     pub fn from_name(name: &str) -> Option<Target> {
-        Target::ALL.iter().copied().find(|target| target.name() == name)
+        Target::KNOWN.iter().copied().find(|target| target.name() == name)
     }
 }
 
@@ -127,17 +156,30 @@ unsafe extern "C" {
 #[test]
 fn each_target_has_its_family_s_traits() {
     let those = |has: fn(Target) -> bool| {
-        let names = Target::ALL.iter().filter(|&&target| has(target)).map(|target| target.name());
+        let names = Target::KNOWN.iter().filter(|&&target| has(target)).map(|target| target.name());
         names.collect::<Vec<_>>().join(" ")
     };
-    assert_eq!(those(Target::is_nvidia), "sm_75 sm_80 sm_90 sm_100");
-    assert_eq!(those(Target::has_redux), "sm_80 sm_90 sm_100");
-    assert_eq!(those(Target::has_clusters), "sm_90 sm_100");
-    assert_eq!(those(Target::converts_to_e4m3), "sm_90 sm_100");
+    assert_eq!(those(Target::is_nvidia), "sm_75 sm_80 sm_86 sm_89 sm_90 sm_100 sm_120");
+    assert_eq!(those(Target::has_redux), "sm_80 sm_86 sm_89 sm_90 sm_100 sm_120");
+    assert_eq!(those(Target::has_clusters), "sm_90 sm_100 sm_120");
+    assert_eq!(those(Target::converts_to_e4m3), "sm_89 sm_90 sm_100 sm_120");
     assert_eq!(those(|target| target.lanes() == 64), "gfx90a gfx942 gfx950");
     assert_eq!(those(Target::has_permlane_swap), "gfx950");
-    assert_eq!(those(Target::is_rdna), "gfx1100 gfx1201");
+    assert_eq!(
+        those(Target::is_rdna),
+        "gfx10-3-generic gfx1030 gfx11-generic gfx1100 gfx12-generic gfx1201"
+    );
+    assert_eq!(
+        those(|target| Target::ALL.contains(&target)),
+        "sm_75 sm_80 sm_90 sm_100 gfx90a gfx942 gfx950 gfx1100 gfx1201"
+    );
     #[cfg(feature = "cuda")]
-    assert_eq!(those(|target| target.runs_on_capability(90)), "sm_75 sm_80 sm_90");
-    assert!(Target::ALL.is_sorted_by(|earlier, later| earlier < later));
+    assert_eq!(those(|target| target.runs_on_capability(87)), "sm_75 sm_80 sm_86");
+    #[cfg(feature = "hip")]
+    {
+        assert_eq!(those(|target| target.runs_on_architecture("gfx1100")), "gfx11-generic gfx1100");
+        assert_eq!(those(|target| target.runs_on_architecture("gfx1153")), "gfx11-generic");
+        assert_eq!(those(|target| target.runs_on_architecture("gfx1250")), "");
+    }
+    assert!(Target::KNOWN.is_sorted_by(|earlier, later| earlier < later));
 }

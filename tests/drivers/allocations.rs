@@ -8,7 +8,7 @@ use tilefold::{Device, Error, TensorMut};
 
 tilefold::operations! {
     #[kernels(targets(sm_90, gfx942))]
-    mod rows {
+    pub mod rows {
         pub const SOFTMAX: Softmax<f32>;
         pub const RMS_NORM: RmsNorm<f32>;
 

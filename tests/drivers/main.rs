@@ -1,10 +1,13 @@
-//! The CUDA and HIP back ends, against a mock of each driver. No kernel runs here.
+//! The CUDA and HIP back ends, against a mock of each driver.
 #![cfg(all(feature = "cuda", feature = "hip", target_os = "linux"))]
 
 mod allocations;
 mod mock;
+mod opening;
+mod threads;
 
 use mock::Drivers;
+use std::process::Command;
 use tilefold::{Device, Error, Tensor, TensorMut};
 
 tilefold::operations! {
@@ -26,7 +29,10 @@ tilefold::operations! {
 
 /// Runs `test` on a mock `gpu`, and gives what it and the driver said after "from here".
 fn calls(drivers: &Drivers, gpu: &str, test: &str) -> String {
-    let mut child = drivers.program(gpu);
+    said(&mut drivers.program(gpu), test)
+}
+
+fn said(child: &mut Command, test: &str) -> String {
     let output =
         child.args([test, "--exact", "--include-ignored", "--nocapture"]).output().unwrap();
     let said = String::from_utf8(output.stderr).unwrap();
@@ -39,8 +45,8 @@ fn exercise(device: Device) -> Result<(), Error> {
     let mut x = device.upload(&[7f32, 8.0, 9.0, 10.0, 11.0, 12.0])?;
     assert_eq!(x.to_vec()?, [7.0, 8.0, 9.0, 10.0, 11.0, 12.0]);
     assert!(matches!(device.zeros::<u8>(1 << 40), Err(Error::OutOfMemory { .. })));
-    let (long, mut workspace, mut y) =
-        (device.zeros::<f32>(40_000)?, device.zeros::<u8>(64)?, device.zeros(1)?);
+    let (long, mut y) = (device.zeros::<f32>(40_000)?, device.zeros(1)?);
+    let mut workspace = device.zeros::<u8>(gpu::MAX.all(&long).workspace_bytes()?)?;
 
     eprintln!("driver: from here");
     for (blocks, len) in [(5, 15_000), (5, 1), (13, 1), (5, 30_000)] {
@@ -109,8 +115,19 @@ fn the_back_ends_call_their_drivers_as_the_apis_say() {
     );
     assert_eq!(calls("gfx942"), start + &"free\n".repeat(4));
 
-    for gpu in ["sm_75", "gfx1100"] {
-        assert!(calls(gpu).contains(&format!("{gpu}), only for [sm_80, sm_90, gfx942]")));
+    let unserved = "none of tilefold's targets runs on this GPU";
+    for (gpu, advice) in [
+        ("sm_75", "name sm_75 in"),
+        ("gfx1100", "name gfx1100 in"),
+        ("gfx1151", "name gfx11-generic in"),
+        ("sm_70", unserved),
+        ("gfx906", unserved),
+    ] {
+        let calls = calls(gpu);
+        assert!(
+            calls.contains(&format!("{gpu}), only for [sm_80, sm_90, gfx942]: {advice}")),
+            "{calls}"
+        );
     }
 }
 

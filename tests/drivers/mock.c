@@ -1,4 +1,5 @@
 // Stands in for libcuda and libamdhip64. It runs no kernel: it prints what it is asked to do.
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,9 +13,22 @@ __attribute__((constructor)) static void start(void) { quiet = getenv("MOCK_QUIE
 #define NOTHING(name) int name(void) { return 0; }
 #define HANDLE(name, value) int name(void **handle) { *handle = (void *)value; return 0; }
 
-enum { OUT_OF_MEMORY = 2, LAUNCH_OUT_OF_RESOURCES = 701 };
+#ifndef MODEL
+#define MODEL "Mock"
+#endif
+
+enum { OUT_OF_MEMORY = 2, INSUFFICIENT_DRIVER = 35, NO_DEVICE = 100, LAUNCH_OUT_OF_RESOURCES = 701 };
 
 static const char *gpu(void) { return getenv("MOCK_GPU"); }
+
+// Only the GPU's own driver finds it, and that starts with the code in MOCK_START.
+static int start_for(const char *prefix) {
+    if (strncmp(gpu(), prefix, strlen(prefix)) != 0) return NO_DEVICE;
+    return getenv("MOCK_START") ? atoi(getenv("MOCK_START")) : 0;
+}
+
+static void (*_Atomic hold)(void);
+void mock_hold_next_load(void (*during)(void)) { hold = during; }
 
 static int allocate(void **address, size_t bytes) {
     *address = bytes < (1u << 30) ? aligned_alloc(256, (bytes + 255) & ~(size_t)255) : NULL;
@@ -22,6 +36,8 @@ static int allocate(void **address, size_t bytes) {
 }
 
 static int load(void **module, const char *image) {
+    void (*during)(void) = atomic_exchange(&hold, NULL);
+    if (during) during();
     *module = (void *)0x30;
     if (memcmp(image, "\177ELF", 4) == 0) return SAY("load machine %#x", (unsigned char)image[48]);
     return SAY("load %.*s", (int)strcspn(strstr(image, ".target"), "\n"), strstr(image, ".target"));
@@ -58,7 +74,7 @@ static int is_capturing(void *stream, int *status) { return *status = captured, 
 
 #define SAME(name, as) __typeof__(as) name __attribute__((alias(#as)));
 
-NOTHING(cuInit) NOTHING(cuCtxSetCurrent) NOTHING(cuCtxSynchronize) NOTHING(cuStreamDestroy_v2)
+NOTHING(cuCtxSetCurrent) NOTHING(cuCtxSynchronize) NOTHING(cuStreamDestroy_v2)
 NOTHING(cuDevicePrimaryCtxRelease_v2) NOTHING(cuEventDestroy_v2) NOTHING(cuEventRecord) NOTHING(cuStreamWaitEvent)
 HANDLE(cuDevicePrimaryCtxRetain, 0x10) HANDLE(cuCtxGetCurrent, 0x10) HANDLE(cuStreamCreate, 0x20) HANDLE(cuEventCreate, 0x40)
 SAME(cuDeviceGetCount, count) SAME(cuMemAllocAsync, allocate) SAME(cuMemFreeAsync, release) SAME(cuMemsetD8Async, fill)
@@ -66,8 +82,9 @@ SAME(cuMemcpyHtoDAsync_v2, copy) SAME(cuMemcpyDtoHAsync_v2, copy) SAME(cuStreamS
 SAME(cuStreamBeginCapture_v2, begin_capture) SAME(cuStreamEndCapture, end_capture) SAME(cuStreamIsCapturing, is_capturing)
 SAME(cuModuleLoadData, load) SAME(cuModuleGetFunction, find) SAME(cuLaunchKernel, launch)
 
+int cuInit(void) { return start_for("sm_"); }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, 0; }
-int cuDeviceGetName(char *name) { return strcpy(name, "Mock"), 0; }
+int cuDeviceGetName(char *name) { return strcpy(name, MODEL), 0; }
 int cuFuncSetAttribute(void *function, int attribute, int value) { return SAY("attribute %d = %d", attribute, value); }
 
 int cuDeviceGetAttribute(int *value, int attribute) {
@@ -79,18 +96,25 @@ int cuDeviceGetAttribute(int *value, int attribute) {
 }
 
 NOTHING(hipSetDevice) NOTHING(hipStreamDestroy) HANDLE(hipStreamCreateWithFlags, 0x20)
-SAME(hipGetDeviceCount, count) SAME(hipMalloc, allocate) SAME(hipFree, release) SAME(hipMemsetAsync, fill)
+SAME(hipMalloc, allocate) SAME(hipFree, release) SAME(hipMemsetAsync, fill)
 SAME(hipMemcpyAsync, copy) SAME(hipStreamSynchronize, wait)
 SAME(hipStreamBeginCapture, begin_capture) SAME(hipStreamEndCapture, end_capture) SAME(hipStreamIsCapturing, is_capturing)
 SAME(hipModuleLoadData, load) SAME(hipModuleGetFunction, find) SAME(hipModuleLaunchKernel, launch)
 
-const char *hipGetErrorName(int code) { return "hipErrorLaunchOutOfResources"; }
+int hipGetDeviceCount(int *gpus) { return count(gpus), start_for("gfx"); }
+int hipRuntimeGetVersion(int *version) { return *version = 70000000, 0; }
+
+const char *hipGetErrorName(int code) {
+    if (code == NO_DEVICE) return "hipErrorNoDevice";
+    return code == INSUFFICIENT_DRIVER ? "hipErrorInsufficientDriver" : "hipErrorLaunchOutOfResources";
+}
 
 int hipGetDevicePropertiesR0600(char *properties) {
-    strcpy(properties, "Mock");
+    enum { SHARED_AT = 296, UNITS_AT = 388, ARCHITECTURE_AT = 1160, BYTES = 1472 };
+    memset(properties, 0, BYTES);
+    strcpy(properties, MODEL);
     sprintf(properties + ARCHITECTURE_AT, "%s:sramecc+:xnack-", gpu());
     *(size_t *)(properties + SHARED_AT) = 65536;
     *(int *)(properties + UNITS_AT) = 304;
-    *(int *)(properties + LANES_AT) = 64;
     return 0;
 }

@@ -1,37 +1,46 @@
-//! Builds `mock.c`, and runs this program again with it in place of the drivers.
+//! Runs this program again, with a mock in place of the drivers.
 
-use cubecl_hip_sys::hipDeviceProp_tR0600 as Properties;
-use std::mem::offset_of;
+use libloading::Library;
+use std::path::Path;
 use std::process::Command;
 use tempfile::TempDir;
 use tilefold::{Device, Error};
 
-/// The mock's libraries, under each name that a back end looks for.
+/// The names that a driver's own package gives its library.
+pub const NAMES: [&str; 2] = ["libcuda.so.1", "libamdhip64.so.7"];
+
+/// A directory with a mock's library under both names.
 pub struct Drivers(TempDir);
 
 impl Drivers {
+    /// `mock.c`, which runs no kernel.
     pub fn build() -> Drivers {
-        let libraries = tempfile::tempdir().unwrap();
-        let cuda = libraries.path().join("libcuda.so");
+        let library = tempfile::NamedTempFile::new().unwrap().into_temp_path();
         let mut compile = Command::new("cc");
-        compile
-            .args(["-O1", "-shared", "-fPIC", "tests/drivers/mock.c"])
-            .arg(format!("-DARCHITECTURE_AT={}", offset_of!(Properties, gcnArchName)))
-            .arg(format!("-DSHARED_AT={}", offset_of!(Properties, sharedMemPerBlock)))
-            .arg(format!("-DUNITS_AT={}", offset_of!(Properties, multiProcessorCount)))
-            .arg(format!("-DLANES_AT={}", offset_of!(Properties, warpSize)));
-        assert!(compile.arg("-o").arg(&cuda).status().unwrap().success());
-        for name in ["libamdhip64.so", "libhiprtc.so"] {
-            std::fs::copy(&cuda, libraries.path().join(name)).unwrap();
+        compile.args(["-O1", "-shared", "-fPIC", "tests/drivers/mock.c", "-o"]).arg(&library);
+        assert!(compile.status().unwrap().success());
+        Drivers::of(&library)
+    }
+
+    pub fn of(library: &Path) -> Drivers {
+        let drivers = Drivers(tempfile::tempdir().unwrap());
+        for name in NAMES {
+            std::fs::copy(library, drivers.directory().join(name)).unwrap();
         }
-        Drivers(libraries)
+        // cudarc tries this name first, and a machine with a GPU has it too.
+        std::os::unix::fs::symlink(NAMES[0], drivers.directory().join("libcuda.so")).unwrap();
+        drivers
+    }
+
+    pub fn directory(&self) -> &Path {
+        self.0.path()
     }
 
     /// This program, on a machine that has one `gpu`.
     pub fn program(&self, gpu: &str) -> Command {
         let mut child = Command::new(std::env::current_exe().unwrap());
-        child.env("MOCK_GPU", gpu);
-        child.env("LD_LIBRARY_PATH", self.0.path()).env("ROCM_PATH", self.0.path());
+        child.env("MOCK_GPU", gpu).env_remove("HIP_PATH");
+        child.env("LD_LIBRARY_PATH", self.directory()).env("ROCM_PATH", self.directory());
         child
     }
 }
@@ -40,4 +49,16 @@ impl Drivers {
 pub fn device() -> Option<Result<Device, Error>> {
     let gpu = std::env::var("MOCK_GPU").ok()?;
     Some(if gpu.starts_with("sm_") { "cuda" } else { "hip" }.parse())
+}
+
+/// A function of the mock that is behind `device`.
+///
+/// # Safety
+/// `F` is its type.
+pub unsafe fn function<F: Copy>(device: &Device, name: &str) -> F {
+    // SAFETY: the device keeps this library loaded, and the rest is the caller's promise.
+    unsafe {
+        let library = Library::new(NAMES[usize::from(device.cudarc_stream().is_none())]).unwrap();
+        *library.get(name).unwrap()
+    }
 }

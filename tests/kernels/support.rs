@@ -19,6 +19,14 @@ fn is_required(device: &Device) -> bool {
     targets.any(|target| device.to_string() == format!("emu:{target}"))
 }
 
+/// The default targets, and any other that `TILEFOLD_TARGETS` names.
+fn built_targets() -> Vec<Target> {
+    let given = option_env!("TILEFOLD_TARGETS").unwrap_or_default().split([',', ' ', ';']);
+    let is_built =
+        |it: &Target| Target::ALL.contains(it) || given.clone().any(|name| name == it.name());
+    Target::KNOWN.iter().copied().filter(is_built).collect()
+}
+
 /// The emulator of each of `targets`, if this build has it.
 pub fn emulators(targets: &[Target]) -> Vec<Device> {
     targets.iter().filter_map(|target| format!("emu:{target}").parse().ok()).collect()
@@ -28,15 +36,18 @@ pub fn emulators(targets: &[Target]) -> Vec<Device> {
 /// the GPU, if there is one and it has an image.
 pub fn on_each<T>(test: impl Fn(&Device) -> Outcome<T>) -> Vec<(Device, T)> {
     // Under a sanitizer only the GPU matters, and one simulated target to compare it with.
-    let targets =
-        if std::env::var_os("TILEFOLD_TEST_GPU").is_some() { &[Target::Sm90] } else { Target::ALL };
+    let targets = if std::env::var_os("TILEFOLD_TEST_GPU").is_some() {
+        vec![Target::Sm90]
+    } else {
+        built_targets()
+    };
     let simulators = targets.iter().map(|&target| Device::sim(target));
-    on(simulators.chain(emulators(targets)), test)
+    on(simulators.chain(emulators(&targets)), test)
 }
 
 /// [`on_each`] for large inputs: on the required emulators and the GPU, or else on one simulator.
 pub fn on_images<T>(test: impl Fn(&Device) -> Outcome<T>) -> Vec<(Device, T)> {
-    let devices = emulators(Target::ALL).into_iter().filter(is_required);
+    let devices = emulators(&built_targets()).into_iter().filter(is_required);
     on(devices.chain((!cfg!(feature = "emulator")).then(|| Device::sim(Target::Sm90))), test)
 }
 

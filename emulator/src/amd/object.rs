@@ -188,6 +188,18 @@ impl CodeObject {
         self.kernels.keys().map(String::as_str)
     }
 
+    /// Whether it is for `gpu`, or for the generic target that LLVM's User Guide lists `gpu` under.
+    pub fn runs_on(&self, gpu: &str) -> bool {
+        let generic = match gpu.strip_prefix("gfx").and_then(|number| number.parse().ok()) {
+            Some(942 | 950) => "gfx9-4-generic",
+            Some(1030..=1036) => "gfx10-3-generic",
+            Some(1100..=1103 | 1150..=1153) => "gfx11-generic",
+            Some(1200 | 1201) => "gfx12-generic",
+            _ => gpu,
+        };
+        self.target == gpu || self.target == generic
+    }
+
     /// The LDS of a workgroup.
     pub fn most_shared_bytes(&self) -> usize {
         1024 * if self.target == "gfx950" { 160 } else { 64 }

@@ -45,7 +45,8 @@ impl Multiprocessor {
         Some(match target {
             "gfx90a" | "gfx942" | "gfx9-4-generic" => cdna(64, 512),
             "gfx950" => cdna(160, 1280),
-            "gfx1100" | "gfx1101" | "gfx1151" | "gfx1200" | "gfx1201" => rdna(1536, 24),
+            "gfx1100" | "gfx1101" | "gfx1151" => rdna(1536, 24),
+            "gfx1200" | "gfx1201" | "gfx12-generic" => rdna(1536, 24),
             _ if target.starts_with("gfx1") => rdna(1024, 16),
             _ => match capability(target)? {
                 70 | 72 => nvidia(64, 32, 96, false),

@@ -9,8 +9,11 @@ use crate::targets::{Family, Target};
 use std::fs;
 use std::path::Path;
 
-/// The oldest version that LLVM writes, and so the one that most ROCm releases load.
-const CODE_OBJECT_VERSION: &str = "--amdhsa-code-object-version=4";
+/// The oldest version that LLVM writes for `target`, and so the one that most ROCm releases load.
+fn code_object_version(target: Target) -> String {
+    let version = if target.name().ends_with("-generic") { 6 } else { 4 };
+    format!("--amdhsa-code-object-version={version}")
+}
 
 /// `ptxas` fuses `mul.rn.f32x2` with `add.rn.f32x2`, although their rounding modes forbid that.
 const NO_PACKED_F32: &str = "-nvptx-no-f32x2";
@@ -26,12 +29,12 @@ pub fn image(
 ) -> Result<Image> {
     let vendor = Vendor::of(target);
     let file = |extension: &str| work.join(format!("{}.{extension}", target.name()));
-    let cpu = format!("-mcpu={}", target.name());
+    let (cpu, version) = (format!("-mcpu={}", target.name()), code_object_version(target));
 
     fs::write(file("in.ll"), change_lines(entries, |line| entry::target_constant(line, target)))?;
 
     let mut opt = tools.llvm("opt");
-    opt.args([&cpu, CODE_OBJECT_VERSION, "-passes=default<O3>,strip", "-S"]);
+    opt.args([&cpu, &version, "-passes=default<O3>,strip", "-S"]);
     // Pairing two adds pays only if their operands need not be moved together first.
     opt.args(["-slp-threshold=2", NO_PACKED_F32, "-o"]);
     run(opt.args([file("ll"), file("in.ll")]))?;
@@ -41,29 +44,25 @@ pub fn image(
         fs::write(file("ll"), return_after_traps(&optimised)?)?;
     }
 
-    // LLVM writes PTX 7.8 for sm_90, and a cluster's barrier without a fence came with 8.0.
-    let needs_ptx_8 = (target.family, target.generation) == (Family::Nvidia, 90)
-        && optimised.contains(CLUSTER_ATTRIBUTE);
+    // LLVM writes PTX 7.8 for both of these.
+    let later_ptx = match (target.family, target.generation) {
+        // Its conversion to 8-bit floats came with 8.1.
+        (Family::Nvidia, 89) if optimised.contains("e4m3x2") => Some("-mattr=+ptx81"),
+        // A cluster's barrier without a fence came with 8.0.
+        (Family::Nvidia, 90) if optimised.contains(CLUSTER_ATTRIBUTE) => Some("-mattr=+ptx80"),
+        _ => None,
+    };
 
     let llc = |kind: &str| {
         let mut llc = tools.llvm("llc");
         // A fused multiply-add rounds once, and would give other bits than the simulator.
-        llc.args([
-            "-O3",
-            &cpu,
-            CODE_OBJECT_VERSION,
-            "-fp-contract=off",
-            "-filetype",
-            kind,
-            "-o",
-            "-",
-        ]);
+        llc.args(["-O3", &cpu, &version, "-fp-contract=off", "-filetype", kind, "-o", "-"]);
         // AMD's arguments are then loaded one by one. Loaded eight words at a time, they leave a busy
         // kernel with a stack frame that it never uses.
         llc.arg("-amdgpu-ir-lower-kernel-arguments=0");
         // A thread's array must not move into LDS, all of which is the launch's.
         llc.args(["-disable-promote-alloca-to-lds", NO_PACKED_F32]);
-        llc.args(needs_ptx_8.then_some("-mattr=+ptx80"));
+        llc.args(later_ptx);
         run(llc.arg(file("ll"))).map_err(|failure| match failure.message {
             said if said.contains("<inline asm>") => wrong_assembly(target, &said),
             said => needs_library(&said),

@@ -19,12 +19,13 @@ pub struct Target {
     pub id: u32,
     pub family: Family,
     pub generation: u32,
+    is_default: bool,
     name: &'static str,
     variant: &'static str,
 }
 
 macro_rules! targets {
-    ($($(#[$doc:meta])* $variant:ident = $id:literal, $name:literal, $family:ident $generation:literal, $shared_kib:literal;)*) => {
+    ($($(#[$doc:meta])* $variant:ident = $id:literal, $name:literal, $family:ident $generation:literal, $shared_kib:literal, $is_default:literal;)*) => {
         enum Row { $($variant,)* }
 
         const ALL: &[Target] = &[$(Target {
@@ -32,6 +33,7 @@ macro_rules! targets {
             id: $id,
             family: Family::$family,
             generation: $generation,
+            is_default: $is_default,
             name: $name,
             variant: stringify!($variant),
         }),*];
@@ -41,8 +43,9 @@ macro_rules! targets {
 include!("table.rs");
 
 impl Target {
-    pub fn all() -> Vec<Target> {
-        ALL.to_vec()
+    /// Those of a module that names none.
+    pub fn defaults() -> Vec<Target> {
+        ALL.iter().copied().filter(|target| target.is_default).collect()
     }
 
     pub fn named(name: &str) -> Result<Target, String> {
