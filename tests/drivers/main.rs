@@ -1,7 +1,9 @@
-//! The CUDA and HIP back ends, against a mock of each driver.
+//! The CUDA and HIP back ends, against mocks of the drivers: `mock.c` prints its calls, and
+//! `emulated` runs the kernels.
 #![cfg(all(feature = "cuda", feature = "hip", target_os = "linux"))]
 
 mod allocations;
+mod computing;
 mod mock;
 mod opening;
 mod threads;
