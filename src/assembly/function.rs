@@ -195,7 +195,11 @@ mod tests {
             (&["nvidia"], good),
             (&["cdna", "rdna"], good),
         ]);
-        refused(WIDEN, &[(&["sm_9"], good)], "`sm_9` is none of nvidia, amd, cdna, rdna, sm_75");
+        refused(
+            WIDEN,
+            &[(&["sm_9"], good)],
+            "`sm_9` is none of nvidia, amd, cdna, rdna, rdna2 to rdna4, sm_75",
+        );
         refused(WIDEN, &[(&["sm_90", "rdna"], good)], "both vendors");
         refused(WIDEN, &[(&["amd"], good), (&["gfx942"], good)], "`gfx942` is never used");
         refused(WIDEN, &[(&["amd"], "f {0}, %1")], "never writes the result `{1}`");

@@ -55,9 +55,10 @@ unsafe extern "C" {
 ///
 /// # Arms
 ///
-/// A target takes the first arm that names it: `nvidia`, `amd`, `cdna`, `rdna`, or a name such as `sm_90`,
-/// with `|` between several. The last arm, `_`, is Rust. The simulator always runs that, and so does a target
-/// with no arm. A GPU that runs an older target's PTX runs that target's arm. The emulator runs the assembly,
+/// A target takes the first arm that names it: `nvidia`, `amd`, `cdna`, `rdna`, `rdna2` to `rdna4`, or a
+/// name such as `sm_90`, with `|` between several. A generic target goes by its generation. The last arm,
+/// `_`, is Rust. The simulator always runs that, and so does a target with no arm.
+/// A GPU that runs an older target's PTX runs that target's arm. The emulator runs the assembly,
 /// so comparing the two tests one against the other.
 ///
 /// # Operands

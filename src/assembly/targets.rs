@@ -21,6 +21,9 @@ const fn goes_by(target: Target, name: &str) -> bool {
             b"amd" => !target.is_nvidia(),
             b"cdna" => !target.is_nvidia() && !target.is_rdna(),
             b"rdna" => target.is_rdna(),
+            [b'r', b'd', b'n', b'a', digit @ b'0'..=b'9'] => {
+                target.is_rdna() && target.generation() == (*digit - b'0') as u32
+            }
             _ => false,
         }
 }
@@ -30,7 +33,7 @@ const fn goes_by(target: Target, name: &str) -> bool {
 pub const fn targets(mut names: &[&str]) -> u64 {
     let mut all = 0;
     while let [name, more @ ..] = names {
-        let (mut named, mut left) = (0, Target::ALL);
+        let (mut named, mut left) = (0, Target::KNOWN);
         while let [target, rest @ ..] = left {
             named |= (goes_by(*target, name) as u64) << *target as u32;
             left = rest;
@@ -45,10 +48,15 @@ pub const fn targets(mut names: &[&str]) -> u64 {
 
 #[track_caller]
 const fn unknown(name: &str) -> ! {
-    let mut message = Message::new("`").text(name).text("` is none of nvidia, amd, cdna, rdna");
-    let mut left = Target::ALL;
+    let mut message =
+        Message::new("`").text(name).text("` is none of nvidia, amd, cdna, rdna, rdna2 to rdna4");
+    let mut left = Target::KNOWN;
     while let [target, rest @ ..] = left {
-        (message, left) = (message.text(", ").text(target.name()), rest);
+        // A generic target's name is no identifier, so an arm reaches it by its generation.
+        if !matches!(target.name().as_bytes(), [.., b'r', b'i', b'c']) {
+            message = message.text(", ").text(target.name());
+        }
+        left = rest;
     }
     message.panic()
 }

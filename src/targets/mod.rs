@@ -48,7 +48,6 @@ macro_rules! targets {
             }
 
             /// NVIDIA's compute capability, as 90 for 9.0, or the number of a CDNA or an RDNA.
-            #[cfg(not(tilefold_device))]
             pub(crate) const fn generation(self) -> u32 {
                 match self { $(Target::$variant => $generation,)* }
             }

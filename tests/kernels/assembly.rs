@@ -38,8 +38,8 @@ mod gpu {
 
         unsafe fn load_four(from: GlobalAddress<u32>) -> [u32; 4] {
             nvidia => "ld.global.cs.v4.u32 {0}, [{from}];",
-            cdna => "global_load_dwordx4 {0}, {from}, off\n s_waitcnt vmcnt(0)",
-            gfx1201 => "global_load_b128 {0}, {from}, off\n s_wait_loadcnt 0",
+            cdna | rdna2 => "global_load_dwordx4 {0}, {from}, off\n s_waitcnt vmcnt(0)",
+            rdna4 => "global_load_b128 {0}, {from}, off\n s_wait_loadcnt 0",
             rdna => "global_load_b128 {0}, {from}, off\n s_waitcnt vmcnt(0)",
             // SAFETY: the caller's promise.
             _ => [0, 1, 2, 3].map(|i| unsafe { from.offset(i).read() }),
@@ -47,8 +47,8 @@ mod gpu {
 
         unsafe fn store_two(into: SharedAddress<u32>, pair: [u32; 2]) {
             nvidia => "st.shared.v2.u32 [{into}], {pair};",
-            cdna => "ds_write_b64 {into}, {pair}\n s_waitcnt lgkmcnt(0)",
-            gfx1201 => "ds_store_b64 {into}, {pair}\n s_wait_dscnt 0",
+            cdna | rdna2 => "ds_write_b64 {into}, {pair}\n s_waitcnt lgkmcnt(0)",
+            rdna4 => "ds_store_b64 {into}, {pair}\n s_wait_dscnt 0",
             rdna => "ds_store_b64 {into}, {pair}\n s_waitcnt lgkmcnt(0)",
             // SAFETY: the caller's promise.
             _ => (0..2).for_each(|i| unsafe { into.offset(i).write(pair[i]) }),
@@ -94,9 +94,12 @@ fn a_target_takes_its_first_arm_and_the_simulator_the_rust() {
     for (device, got) in on_each(|device| output(device, 1, |y| gpu::which::launch(device, 1, y))) {
         let name = device.to_string();
         let expected = match name.strip_prefix("emu:") {
-            Some("sm_100") if gpu::MODULE.image(Target::Sm100).is_none() => continue,
+            // It runs an older or a generic target's image.
+            Some(own) if Target::from_name(own).and_then(|it| gpu::MODULE.image(it)).is_none() => {
+                continue;
+            }
             Some("sm_80" | "sm_100") => 1,
-            Some("sm_75" | "sm_90") => 2,
+            Some("sm_75" | "sm_86" | "sm_89" | "sm_90" | "sm_120") => 2,
             Some("gfx950") => 3,
             Some("gfx90a" | "gfx942") => 4,
             Some("gfx1100") => 5,
