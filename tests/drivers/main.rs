@@ -92,7 +92,7 @@ fn the_back_ends_call_their_drivers_as_the_apis_say() {
              launch probe grid 5 6 7 block 96 1 1 shared 48 stream 0x20\nslots 1.5 -2.25 8 [2 2] by [3 1] slice 32 1\n\
              error: {refusal} (701)\n\
              error: kernel `probe`: it needs 120032 bytes of shared memory, and {name} has {limit}\n\
-             find max_long\n{opt_in}launch max_long grid 1 10 1 block 64 1 1 shared 256 stream 0x20\n"
+             find max_spread\n{opt_in}launch max_spread grid 10 1 1 block 64 1 1 shared 256 stream 0x20\n"
         )
     };
     for (gpu, image) in [("sm_86", "sm_80"), ("sm_90", "sm_90"), ("sm_120", "sm_90")] {
