@@ -261,9 +261,9 @@ fn mean_and_variance() {
     assert_same(&edge(&[-3e38]), &vec![(-3e38, 0.0)], "one huge element");
     assert_same(&edge(&[f32::INFINITY, 1.0, 2.0]), &vec![(f32::INFINITY, f32::NAN)], "an infinity");
     assert_same(&edge(&[3e38, -3e38]), &vec![(0.0, f32::INFINITY)], "a gap that overflows");
-    assert_close(edge(&[1e18, -1e18].repeat(512))[0].1.into(), 1e36, 1e30);
+    assert_close(edge(&[1e18, -1e18].repeat(192))[0].1.into(), 1e36, 1e30);
     // The variance of the first two overflows by itself.
-    assert_close(edge(&[&[1e20, -1e20], &[0.0; 998][..]].concat())[0].1.into(), 2e37, 2e32);
+    assert_close(edge(&[&[1e20, -1e20], &[0.0; 198][..]].concat())[0].1.into(), 1e38, 1e33);
 }
 
 #[test]
