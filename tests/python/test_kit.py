@@ -115,7 +115,7 @@ def test_run_checks_first_and_reports_what_it_skips(tmp_path: Path) -> None:
     note = f'echo "${{0##*/}} $*" >>{tmp_path}/calls\n'
     absent = "[[ $2 != FlashInfer ]] || { echo it is not installed; exit 77; }"
     tools = {name: program(tmp_path / name.lower(), note) for name in ("NVCC", "SANITIZER")}
-    program(tmp_path / "kernels", note)
+    run("gzip", program(tmp_path / "kernels", note))
     python = program(tmp_path / "python", note + absent)
     done = run(shutil.copy(KIT / "run", tmp_path), PYTHON=python, **tools)
     assert done.returncode == 0, done.stdout
