@@ -3,7 +3,8 @@
 use super::bodies::group::Divisor;
 use super::bodies::lines::Lines;
 use super::launchers::Compact;
-use super::layout::{self, invalid};
+use super::layout::{self, Extent, PerAxis, invalid};
+use super::workspace::Needs;
 use crate::element::Value;
 use crate::{Error, Tensor, TensorMut};
 
@@ -74,6 +75,36 @@ impl<'a, T: Value> Along<'a, T> {
     /// The same, for kernels that take only contiguous lines.
     pub fn with_contiguous_lines(self) -> Self {
         Along { strides: self.strides.filter(|&[_, own, _]| own == 1), ..self }
+    }
+
+    /// The shape of an output whose lines have `kept` elements.
+    pub fn output_shape(&self, kept: usize) -> PerAxis<usize> {
+        let mut shape = PerAxis::from_iter(self.x.shape().iter().copied());
+        shape[self.axis] = kept;
+        shape
+    }
+
+    /// The outputs of a sort or a top-k as vectors, once they and the workspace are found to fit, and to
+    /// lie apart.
+    pub fn values_and_indices<'y>(
+        &self,
+        kept: usize,
+        (values, indices): (TensorMut<'y, T>, TensorMut<'y, i64>),
+        (needs, workspace): (Needs, Option<&TensorMut<'_, u8>>),
+    ) -> Result<(TensorMut<'y, T>, TensorMut<'y, i64>), Error> {
+        let shape = self.output_shape(kept);
+        let values = flat_output("the tensor of values", values, &shape)?;
+        let indices = flat_output("the tensor of indices", indices, &shape)?;
+        let all = [
+            &Extent::of("the input", &self.x),
+            &Extent::of("the values", &values),
+            &Extent::of("the indices", &indices),
+        ];
+        (0..3).try_for_each(|one| all[one].apart_from(all[(one + 1) % 3]))?;
+        if let Some(given) = workspace {
+            needs.check(given, &all)?;
+        }
+        Ok((values, indices))
     }
 
     pub fn lines(&self) -> usize {

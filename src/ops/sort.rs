@@ -1,11 +1,11 @@
 //! Sorting and top-k of whole tensors.
 
-use super::along::{Along, Piece, flat_output};
+use super::along::{Along, Piece};
 use super::bodies::group::Divisor;
 use super::bodies::sort::{RUN, STRETCH};
 use super::bodies::{SORT_THREADS, SortPlan};
 use super::launchers::SortKernels;
-use super::layout::{Extent, MAX_THREADS, PerAxis, invalid};
+use super::layout::{MAX_THREADS, PerAxis, invalid};
 use super::workspace::Needs;
 use crate::element::Number;
 use crate::sort::entry::entry_bytes;
@@ -126,10 +126,8 @@ impl<'a, T: Number> SortCall<'a, T> {
     }
 
     fn kept_shape(&self) -> Result<PerAxis<usize>, Error> {
-        let ((along, stretches, _), mut shape) =
-            (self.plan()?, PerAxis::from_iter(self.x.shape().iter().copied()));
-        shape[along.axis] = stretches.wanted;
-        Ok(shape)
+        let (along, stretches, _) = self.plan()?;
+        Ok(along.output_shape(stretches.wanted))
     }
 
     /// The shape of the values, and of the indices.
@@ -159,19 +157,13 @@ impl<'a, T: Number> SortCall<'a, T> {
         values: impl Into<TensorMut<'y, T>>,
         indices: impl Into<TensorMut<'y, i64>>,
     ) -> Result<(), Error> {
-        let ((along, stretches, needs), shape) = (self.plan()?, self.kept_shape()?);
-        let mut values = flat_output("the tensor of values", values.into(), &shape)?;
-        let mut indices = flat_output("the tensor of indices", indices.into(), &shape)?;
-        let all = [
-            &Extent::of("the input", &self.x),
-            &Extent::of("the values", &values),
-            &Extent::of("the indices", &indices),
-        ];
-        (0..3).try_for_each(|one| all[one].apart_from(all[(one + 1) % 3]))?;
-        if let Some(given) = &self.workspace {
-            needs.check(given, &all)?;
-        }
-        if shape.contains(&0) {
+        let (along, stretches, needs) = self.plan()?;
+        let (mut values, mut indices) = along.values_and_indices(
+            stretches.wanted,
+            (values.into(), indices.into()),
+            (needs, self.workspace.as_ref()),
+        )?;
+        if values.span() == 0 {
             return Ok(());
         }
         let job = Job { kernels: self.kernels, descending: self.descending, stretches };

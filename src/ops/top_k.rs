@@ -1,10 +1,10 @@
 //! The first few of each line of a tensor.
 
-use super::along::{Along, flat_output};
+use super::along::Along;
 use super::bodies::group::{Group, THREADS};
 use super::bodies::select::{EACH_OF_SHORT, LONGEST_SHORT, MOST_LISTED, TopKPlan};
 use super::launchers::TopKKernels;
-use super::layout::{Extent, PerAxis, invalid};
+use super::layout::invalid;
 use super::teams::{LEN_BITS, Teams};
 use super::workspace::Needs;
 use crate::element::Number;
@@ -74,7 +74,7 @@ impl<'a, T: Number> TopKCall<'a, T> {
         TopKCall { workspace: Some(bytes.into()), ..self }
     }
 
-    fn plan(&self) -> Result<(Along<'a, T>, Teams, Needs, PerAxis<usize>), Error> {
+    fn plan(&self) -> Result<(Along<'a, T>, Teams, Needs), Error> {
         let (along, k) = (Along::new(&self.x, self.axis, LEN_BITS)?, self.k);
         let len = along.lens[1];
         if k > len {
@@ -87,14 +87,12 @@ impl<'a, T: Number> TopKCall<'a, T> {
         }
         let teams = Teams::new::<T>(len, usize::MAX);
         let needs = Needs { copy_bytes: along.copy_bytes(), ..teams.needs(along.lines()) };
-        let mut shape = PerAxis::from_iter(self.x.shape().iter().copied());
-        shape[along.axis] = k;
-        Ok((along, teams, needs, shape))
+        Ok((along, teams, needs))
     }
 
     /// The shape of the values, and of the indices.
     pub fn output_shape(&self) -> Result<Vec<usize>, Error> {
-        Ok(self.plan()?.3.to_vec())
+        Ok(self.plan()?.0.output_shape(self.k).to_vec())
     }
 
     /// The device memory that the call needs for itself: none for lines of up to 8192 elements, and else at
@@ -106,7 +104,7 @@ impl<'a, T: Number> TopKCall<'a, T> {
 
     /// Starts it into new buffers for the values and the indices, in row-major order.
     pub fn to_buffers(self) -> Result<(Buffer<T>, Buffer<i64>), Error> {
-        let (device, len) = (self.x.device(), self.plan()?.3.iter().product());
+        let (device, len) = (self.x.device(), self.plan()?.0.lines() * self.k);
         let (mut values, mut indices) = (device.zeros(len)?, device.zeros(len)?);
         self.run(&mut values, &mut indices)?;
         Ok((values, indices))
@@ -119,19 +117,13 @@ impl<'a, T: Number> TopKCall<'a, T> {
         values: impl Into<TensorMut<'y, T>>,
         indices: impl Into<TensorMut<'y, i64>>,
     ) -> Result<(), Error> {
-        let (along, teams, needs, shape) = self.plan()?;
-        let mut values = flat_output("the tensor of values", values.into(), &shape)?;
-        let mut indices = flat_output("the tensor of indices", indices.into(), &shape)?;
-        let all = [
-            &Extent::of("the input", &self.x),
-            &Extent::of("the values", &values),
-            &Extent::of("the indices", &indices),
-        ];
-        (0..3).try_for_each(|one| all[one].apart_from(all[(one + 1) % 3]))?;
-        if let Some(given) = &self.workspace {
-            needs.check(given, &all)?;
-        }
-        if shape.contains(&0) {
+        let (along, teams, needs) = self.plan()?;
+        let (mut values, mut indices) = along.values_and_indices(
+            self.k,
+            (values.into(), indices.into()),
+            (needs, self.workspace.as_ref()),
+        )?;
+        if values.span() == 0 {
             return Ok(());
         }
         let (device, kernels, len) = (self.x.device(), self.kernels, along.lens[1]);
