@@ -10,7 +10,7 @@ use crate::targets::Target;
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
 use std::any::Any;
-use std::ffi::{CString, c_int};
+use std::ffi::{CString, c_int, c_void};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -63,7 +63,8 @@ fn load_driver() -> Result<SetAttribute, Refusal> {
     Ok(*FOUND.get_or_init(|| found))
 }
 
-pub(super) fn open(ordinal: usize) -> Result<Device, Refusal> {
+/// The primary context of a GPU, which is the one that CUDA's runtime uses.
+fn context(ordinal: usize) -> Result<Arc<CudaContext>, Refusal> {
     load_driver()?;
     let count = CudaContext::device_count().map_err(|error| match error.0 {
         CUresult::CUDA_ERROR_NO_DEVICE => found_no_gpu("CUDA_ERROR_NO_DEVICE", NODE),
@@ -73,17 +74,30 @@ pub(super) fn open(ordinal: usize) -> Result<Device, Refusal> {
     if ordinal >= count as usize {
         return Err(Refusal::Absent(format!("there are {count} NVIDIA GPUs")));
     }
-    let context = CudaContext::new(ordinal).map_err(failed("cuDevicePrimaryCtxRetain"))?;
-    let mut cuda = Cuda::new(context.new_stream().map_err(failed("cuStreamCreate"))?)?;
+    Ok(CudaContext::new(ordinal).map_err(failed("cuDevicePrimaryCtxRetain"))?)
+}
+
+pub(super) fn open(ordinal: usize) -> Result<Device, Refusal> {
+    let mut cuda = Cuda::new(context(ordinal)?.new_stream().map_err(failed("cuStreamCreate"))?)?;
     cuda.hardware.has_whole_gpu = true;
     Ok(Device::new(cuda))
 }
 
 impl Device {
-    /// Launches on the caller's own cudarc stream. For a raw `CUstream`, cudarc has
-    /// `CudaContext::wrap_borrowed_stream`.
+    /// Launches on the caller's own cudarc stream.
     pub fn from_cudarc(stream: Arc<CudaStream>) -> Result<Device, Error> {
         Cuda::new(stream).map(Device::new)
+    }
+
+    /// Launches on the caller's own `CUstream` of GPU number `ordinal`.
+    ///
+    /// # Safety
+    /// `stream` is null, or a stream of that GPU's primary context that outlives the device and its
+    /// buffers.
+    pub unsafe fn from_cuda_stream(ordinal: usize, stream: *mut c_void) -> Result<Device, Error> {
+        let context = context(ordinal).map_err(|refusal| refusal.of("cuda", ordinal))?;
+        // SAFETY: the caller's promise.
+        Device::from_cudarc(unsafe { context.wrap_borrowed_stream(stream.cast()) })
     }
 
     /// The cudarc stream that this device launches on, if it is a CUDA device.

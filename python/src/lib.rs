@@ -1,0 +1,22 @@
+//! `tilefold._native`, which hands arrays that Python owns to tilefold's runtime.
+//!
+//! It is private to the package, whose Python code answers for each address and stream that it passes.
+//! `tilefold/_native.pyi` has the types.
+
+mod array;
+mod device;
+mod error;
+mod kernels;
+mod memory;
+mod reduce;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{device::Device, reduce::reduce};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

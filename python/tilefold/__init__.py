@@ -1,0 +1,8 @@
+"""GPU kernels built around reductions. `tilefold.torch` has the operations for PyTorch."""
+
+from ._devices import cpu
+from ._errors import Error, FaultError, InvalidError, UnavailableError
+from ._native import VERSION
+
+__all__ = ["Error", "FaultError", "InvalidError", "UnavailableError", "cpu"]
+__version__: str = VERSION

@@ -1,0 +1,37 @@
+"""The devices that are open, and the choice of one for arrays on the CPU."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Iterator
+
+from ._native import Device
+
+# Not a context variable: autograd and compiled code may run a call's parts on other threads.
+_chosen: list[str] = []
+
+_model = functools.cache(Device.model)
+
+gpu = functools.cache(Device.gpu)
+"""`gpu(vendor, ordinal, stream, allocate)` is a stream of a GPU, opened once."""
+
+
+@contextlib.contextmanager
+def cpu(device: str) -> Iterator[None]:
+    """Runs CPU arrays on `device` within the block, in all threads.
+
+    That is `sim:TARGET` for the simulator, or `emu:TARGET` for the emulator, which executes the image
+    that such a GPU would load. Outside any block it is `TILEFOLD_CPU`, or else `sim:sm_90`.
+    """
+    _model(device, False)
+    _chosen.append(device)
+    try:
+        yield
+    finally:
+        _chosen.pop()
+
+
+def on_cpu(*, checks: bool) -> Device:
+    """The device for arrays on the CPU. With `checks` it searches for races, and is slower."""
+    name = _chosen[-1] if _chosen else os.environ.get("TILEFOLD_CPU") or "sim:sm_90"
+    return _model(name, checks)

@@ -1,0 +1,1 @@
+"""tilefold's operations on PyTorch's tensors."""

@@ -1,0 +1,55 @@
+"""Describes PyTorch's tensors and streams to the native module."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _devices
+from .._native import Device
+
+Array = tuple[int, str, Sequence[int], Sequence[int]]
+
+
+def array(x: Tensor) -> Array:
+    return x.data_ptr(), str(x.dtype).removeprefix("torch."), x.shape, x.stride()
+
+
+@functools.cache
+def _allocator(device: torch.device) -> Callable[[int], Tensor]:
+    return lambda size: torch.empty(size, dtype=torch.uint8, device=device)
+
+
+def _stream(device: torch.device) -> Device:
+    # PyTorch's builds for ROCm call their GPUs "cuda" too.
+    vendor = "cuda" if torch.version.hip is None else "hip"
+    stream = torch.cuda.current_stream(device).cuda_stream
+    return _devices.gpu(vendor, device.index, stream, _allocator(device))
+
+
+def common_device(*arguments: object) -> torch.device:
+    """The device of the tensors among `arguments`."""
+    first, *others = (each.device for each in arguments if isinstance(each, Tensor))
+    for other in others:
+        if other != first:
+            raise RuntimeError(
+                f"Expected all tensors to be on the same device, but found {first} and {other}"
+            )
+    return first
+
+
+def launch(function: Callable[..., None], *arguments: Any) -> None:
+    """Calls a function of the native module, on the device of the tensors among `arguments`."""
+    device = common_device(*arguments)
+    described = [array(each) if isinstance(each, Tensor) else each for each in arguments]
+    if device.type == "cpu":
+        function(_devices.on_cpu(checks=os.environ.get("TILEFOLD_STRICT") == "1"), *described)
+    elif device.type == "cuda":
+        # A launch leaves its GPU as the thread's current one, which PyTorch would take for its own.
+        with torch.cuda.device(device):
+            function(_stream(device), *described)
+    else:
+        raise NotImplementedError(f"tilefold runs on cpu and cuda tensors, not on {device.type}")
