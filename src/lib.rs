@@ -33,6 +33,7 @@
 //! | reduce | [`reduce`], [`op`] |
 //! | scan, sort, select and compact | [`scan`], [`sort`] |
 //! | vote, match and shuffle in a warp; write an instruction that is missing | [`arch`], [`assembly!`] |
+//! | get the same bits in any order, batch or number of GPUs | [`reproducible`], [`ops::Reproducible`], [`ops::Ranks`] |
 //! | draw random numbers | [`random`] |
 //! | launch | [`runtime`], [`sim`] |
 //!
@@ -62,6 +63,7 @@ pub mod ops;
 pub mod prelude;
 pub mod random;
 pub mod reduce;
+pub mod reproducible;
 #[cfg(not(tilefold_device))]
 pub mod runtime;
 pub mod scan;

@@ -19,6 +19,8 @@
 //! differ between vendors. For `f32`, `exp` and `exp2` give zero in place of a subnormal, and
 //! `rsqrt` takes a subnormal for zero. The manual does not promise that `ln(1)` is exactly zero.
 //!
+//! [`reproducible`](crate::reproducible) has an `exp`, an `ln` and an `rsqrt` that are the same everywhere.
+//!
 //! The operators `+`, `-`, `*` and `/` round as IEEE 754 says, keep subnormals, and are never fused.
 //! `%` is exact.
 //!
@@ -28,10 +30,12 @@
 mod circular;
 mod coefficients;
 mod compare;
+#[allow(dead_code)]
+pub(crate) mod exactly;
 mod exponential;
 mod logarithm;
 mod packed;
-mod parts;
+pub(crate) mod parts;
 
 pub use circular::{cos, sin};
 pub use compare::{eq, ge, gt, le, lt, ne, select};

@@ -89,6 +89,13 @@ pub trait ReduceOp<T>: Copy {
     #[doc(hidden)]
     const USES_REDUX: bool = false;
 
+    /// `acc` with one more element. An operator whose `combine` is costly may have a shorter way.
+    #[doc(hidden)]
+    #[inline]
+    fn __fold(&self, acc: Self::Acc, x: T) -> Self::Acc {
+        self.combine(acc, self.lift(x))
+    }
+
     /// Reduces one accumulator a lane over `group`. Operators with a faster way override this.
     #[doc(hidden)]
     #[inline]

@@ -51,6 +51,9 @@ mod layout;
 #[cfg(not(tilefold_device))]
 mod normalize;
 #[cfg(not(tilefold_device))]
+#[allow(dead_code)]
+mod ranks;
+#[cfg(not(tilefold_device))]
 mod reduce;
 #[cfg(not(tilefold_device))]
 mod rows;
@@ -74,6 +77,8 @@ pub use cumulative::{Cumulative, CumulativeCall};
 #[cfg(not(tilefold_device))]
 pub use normalize::{LayerNorm, LogSoftmax, NormCall, Normalize, RmsNorm, Softmax};
 #[cfg(not(tilefold_device))]
+pub use ranks::Ranks;
+#[cfg(not(tilefold_device))]
 pub use reduce::{Reduce, ReduceCall};
 pub use reduction::{In, Mean, Reduction, Variance};
 #[cfg(not(tilefold_device))]
@@ -82,3 +87,17 @@ pub use sample::{Sample, SampleCall, Setting};
 pub use sort::{Sort, SortCall};
 #[cfg(not(tilefold_device))]
 pub use top_k::{TopK, TopKCall};
+
+/// In [`operations!`](crate::operations), the form of the operation `O` whose bits follow from the values
+/// along its axis alone. The vendor, the batch, the strides and the number of [`Ranks`] change none, nor
+/// does a later release.
+///
+/// It has the type and the calls of `O`, so a program can choose between the two at run time. Only this
+/// form can end a call with `run_sharded`.
+///
+/// | `O` | for |
+/// |---|---|
+/// | `Reduce<T, R>` | floats, with `Sum`, `Mean`, `Variance`, `LogSumExp`, `Max`, `Min`, `ArgMax` or `ArgMin`, and no `init` |
+/// | `Softmax<T>`, `LogSoftmax<T>`, `SoftmaxBackward<T>`, `LogSoftmaxBackward<T>` | floats |
+/// | `RmsNorm<T>`, `LayerNorm<T>`, `CrossEntropy<T>` | floats |
+pub type Reproducible<O> = O;

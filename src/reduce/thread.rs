@@ -86,9 +86,9 @@ impl<P: ReduceProblem> BlockReduce2d<P> {
             let mut result = cell;
             result[P::Axis::REDUCED] = 0;
             if let (Some(acc), Some(x)) = (accs.cell(result), x.cell(cell)) {
-                let lifted = op.lift(Widen::<P::Compute>::widen(x));
+                let x = Widen::<P::Compute>::widen(x);
                 let first = fresh && cell[P::Axis::REDUCED] == 0;
-                accs.set_cell(result, Some(if first { lifted } else { op.combine(acc, lifted) }));
+                accs.set_cell(result, Some(if first { op.lift(x) } else { op.__fold(acc, x) }));
             }
         });
     }
