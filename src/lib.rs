@@ -151,6 +151,17 @@ pub mod __private {
         pub use crate::element::c_layout::*;
     }
 
+    /// What `value!` says of a struct's fields.
+    pub mod types {
+        pub use crate::element::types::*;
+    }
+
+    /// What the Python package loads an exported module with.
+    #[cfg(all(not(tilefold_device), any(feature = "cuda", feature = "hip", feature = "emulator")))]
+    pub mod exported {
+        pub use crate::runtime::exported::*;
+    }
+
     /// The bodies of the ready-made kernels, which `operations!` instantiates in the user's crate.
     pub mod ops {
         pub use crate::ops::bodies::*;

@@ -8,7 +8,12 @@ use core::marker::PhantomData;
 
 /// The alignment of a stored `T`, and the size of each access to it.
 pub(crate) const fn unit<T: Value>() -> usize {
-    if matches!(T::BYTES, 1 | 2 | 8) { T::BYTES } else { 1 << (T::BYTES | 4).trailing_zeros() }
+    const { unit_of(T::BYTES) }
+}
+
+/// The same for a value of `bytes`.
+pub(crate) const fn unit_of(bytes: usize) -> usize {
+    if matches!(bytes, 1 | 2 | 8) { bytes } else { 1 << (bytes | 4).trailing_zeros() }
 }
 
 /// A pointer to a stored `T`, which takes `T::BYTES` whatever its size in Rust.

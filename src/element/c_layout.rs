@@ -7,6 +7,7 @@
 //! | word 0 | `d` | `d` | `qs[0]` | `qs[1]` |
 //! | word 1 | `qs[2]` | `qs[3]` | 0 | 0 |
 
+use super::types::Type;
 use super::{Element, Value, for_each_word, from_words};
 use crate::meta::{S, unroll};
 
@@ -17,6 +18,9 @@ use crate::meta::{S, unroll};
     note = "numbers, `bool`, arrays and other such structs are"
 )]
 pub trait Field: Copy {
+    /// What it is made of, where the items of an array take no more than their size.
+    const TYPE: Type;
+
     /// Adds its bytes to `words` from byte `at` on, where there are still zeros.
     fn put(self, words: &mut [u32], at: usize);
 
@@ -34,6 +38,8 @@ macro_rules! scalars {
     ($([$($generics:tt)*] $type:ty;)*) => {$(
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> Field for $type {
+            const TYPE: Type = Self::__TYPE;
+
             #[inline]
             fn put(self, words: &mut [u32], at: usize) {
                 for_each_word(self, |i, word| {
@@ -63,6 +69,8 @@ scalars! { [T: Element] T; [] usize; }
 
 #[diagnostic::do_not_recommend]
 impl<T: Field + Value, const N: usize> Field for [T; N] {
+    const TYPE: Type = Type::Array { item: &T::TYPE, len: N, stride: size_of::<T>() };
+
     #[inline]
     fn put(self, words: &mut [u32], at: usize) {
         unroll::<S<N>>(|i| self[i].put(words, at + i * size_of::<T>()));
@@ -76,12 +84,12 @@ impl<T: Field + Value, const N: usize> Field for [T; N] {
     }
 }
 
-/// A field's two methods. The macro asks for them once, so that a wrong type gets one error.
-pub type Methods<T> = (fn(T, &mut [u32], usize), fn(&[u32], usize) -> T);
+/// A field's two methods, and its type. The macro asks for them once, so that a wrong type gets one error.
+pub type Methods<T> = (fn(T, &mut [u32], usize), fn(&[u32], usize) -> T, Type);
 
 /// Those of `T`.
 pub const fn methods<T: Field>() -> Methods<T> {
-    (T::put, T::get)
+    (T::put, T::get, T::TYPE)
 }
 
 /// [`Value::map_words`] of a struct of `WORDS` words.
@@ -118,6 +126,13 @@ macro_rules! __c_layout {
                 __Fields { $($field: $crate::__private::c_layout::methods::<$type>()),+ };
 
             impl $crate::__private::c_layout::Field for $name {
+                const TYPE: $crate::__private::types::Type =
+                    $crate::__private::types::Type::Struct(&[$($crate::__private::types::Member {
+                        name: ::core::stringify!($field),
+                        offset: ::core::mem::offset_of!(Self, $field),
+                        of: __FIELDS.$field.2,
+                    }),+]);
+
                 #[inline]
                 fn put(self, words: &mut [u32], at: usize) {
                     $((const { __FIELDS.$field.0 })(self.$field, words, at + ::core::mem::offset_of!(Self, $field));)+
@@ -134,6 +149,7 @@ macro_rules! __c_layout {
                 const BYTES: usize = ::core::mem::size_of::<Self>();
                 const WORDS: usize = Self::BYTES.div_ceil(4);
                 const ZEROED: Self = Self { $($field: <$type as $crate::element::Value>::ZEROED),+ };
+                const __TYPE: $crate::__private::types::Type = <Self as $crate::__private::c_layout::Field>::TYPE;
 
                 #[inline]
                 fn map_words(self, f: &mut impl FnMut(u32) -> u32) -> Self {

@@ -1,5 +1,6 @@
 //! A value together with where it was found.
 
+use super::types::{Type, in_words};
 use super::{Element, Number, Operand, Value, Widen};
 
 /// An integer type that holds indices. Its highest value means "no index".
@@ -41,6 +42,8 @@ impl<T, I: Index> Indexed<T, I> {
 unsafe impl<T: Element, I: Index> Value for Indexed<T, I> {
     const WORDS: usize = <(T, I)>::WORDS;
     const ZEROED: Self = Indexed { value: T::ZEROED, index: I::ZERO };
+    const __TYPE: Type =
+        Type::Struct(&in_words([("value", T::__TYPE, T::WORDS), ("index", I::__TYPE, I::WORDS)]));
 
     #[inline]
     fn map_words(self, f: &mut impl FnMut(u32) -> u32) -> Self {

@@ -6,6 +6,7 @@ mod indexed;
 mod integer;
 mod quantized;
 mod scalar;
+pub(crate) mod types;
 mod value;
 
 pub use float::{Float, Real};

@@ -103,6 +103,10 @@ macro_rules! scalar_value {
             const BYTES: usize = size_of::<$type>();
             const WORDS: usize = size_of::<$type>().div_ceil(4);
             const ZEROED: Self = $zeroed;
+            const __TYPE: $crate::element::types::Type = $crate::element::types::Type::Scalar {
+                name: stringify!($type),
+                bytes: Self::BYTES,
+            };
 
             #[inline]
             fn map_words(self, f: &mut impl FnMut(u32) -> u32) -> Self {

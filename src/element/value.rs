@@ -1,5 +1,7 @@
 //! Values that can move between threads, and between the host and a GPU.
 
+use super::types::{Type, in_words};
+
 /// Plain data that can move between threads and cross to a GPU.
 ///
 /// It covers every [`Element`](super::Element), `usize`, tuples of up to four values and arrays of
@@ -28,6 +30,10 @@ pub unsafe trait Value: Copy + Send + Sync + 'static + Widen<Self> {
     /// Whether it is a struct whose layout in memory would surprise its author.
     #[doc(hidden)]
     const __IS_MISLAID: bool = false;
+
+    /// What a manifest says of it.
+    #[doc(hidden)]
+    const __TYPE: Type = Type::Opaque;
 
     /// Rebuilds the value from what `f` makes of each of its words, in order. This one method
     /// serves shuffles, loads and stores, and needs no `unsafe`.
@@ -152,6 +158,12 @@ macro_rules! value {
                     <$type as $crate::element::Value>::WORDS,
                 ]),+],
             );
+            const __TYPE: $crate::__private::types::Type =
+                $crate::__private::types::Type::Struct(&$crate::__private::types::in_words([$((
+                    ::core::stringify!($field),
+                    <$type as $crate::element::Value>::__TYPE,
+                    <$type as $crate::element::Value>::WORDS,
+                )),+]));
 
             #[inline]
             fn map_words(self, f: &mut impl FnMut(u32) -> u32) -> Self {
@@ -194,6 +206,8 @@ macro_rules! tuples {
         unsafe impl<$($part: Value),+> Value for ($($part,)+) {
             const WORDS: usize = 0 $(+ $part::WORDS)+;
             const ZEROED: Self = ($($part::ZEROED,)+);
+            const __TYPE: Type =
+                Type::Struct(&in_words([$((stringify!($place), $part::__TYPE, $part::WORDS)),+]));
 
             #[inline]
             fn map_words(self, f: &mut impl FnMut(u32) -> u32) -> Self {
@@ -216,6 +230,7 @@ tuples!((A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 unsafe impl<T: Value, const N: usize> Value for [T; N] {
     const WORDS: usize = N * T::WORDS;
     const ZEROED: Self = [T::ZEROED; N];
+    const __TYPE: Type = Type::Array { item: &T::__TYPE, len: N, stride: 4 * T::WORDS };
 
     #[inline]
     fn map_words(mut self, f: &mut impl FnMut(u32) -> u32) -> Self {
@@ -242,6 +257,7 @@ impl Widen<Self> for usize {
 unsafe impl Value for usize {
     const WORDS: usize = 2;
     const ZEROED: Self = 0;
+    const __TYPE: Type = Type::Scalar { name: "usize", bytes: Self::BYTES };
 
     #[inline]
     fn map_words(self, f: &mut impl FnMut(u32) -> u32) -> Self {

@@ -111,7 +111,7 @@ pub const fn describe<P: Param>(name: &'static str, written: &'static str) -> De
 
 #[diagnostic::do_not_recommend]
 impl<T: Value> Param for T {
-    const KIND: Kind = Kind::Value { bytes: T::BYTES };
+    const KIND: Kind = Kind::Value { bytes: T::BYTES, of: &T::__TYPE };
 
     #[inline]
     unsafe fn receive(receiver: &mut Receiver) -> T {
@@ -128,6 +128,7 @@ impl<T: Value> Param for T {
 impl<T: Value, L: Layout, A: Access> Param for View<T, L, A> {
     const KIND: Kind = Kind::View {
         bytes: T::BYTES,
+        of: &T::__TYPE,
         unit: unit::<T>(),
         demand: L::DEMAND,
         writes: A::WRITES,

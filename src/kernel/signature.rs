@@ -70,12 +70,27 @@ impl Signature {
         }
         total
     }
+
+    /// The size of all slots, each on a multiple of its own.
+    pub(crate) const fn argument_bytes(&self) -> usize {
+        let (mut total, mut params) = (0usize, self.params);
+        while let [(_, _, kind), rest @ ..] = params {
+            let mut place = 0;
+            while place < kind.slot_count() {
+                let bytes = kind.slot(place).1.bytes();
+                total = total.next_multiple_of(bytes) + bytes;
+                place += 1;
+            }
+            params = rest;
+        }
+        total
+    }
 }
 
 /// Stops the build at the first thing that is wrong for one of `targets`.
 #[track_caller]
 pub const fn check_signature(signature: &Signature, mut targets: &[Target]) {
-    let (mut buffers, mut argument_bytes, mut params) = (0, 0usize, signature.params);
+    let (mut buffers, mut params) = (0, signature.params);
     while let [(_, _, kind), rest @ ..] = params {
         match *kind {
             Kind::Shared { threads, cluster, error, .. } => {
@@ -98,12 +113,6 @@ pub const fn check_signature(signature: &Signature, mut targets: &[Target]) {
             }
             Kind::Value { .. } | Kind::View { .. } => {}
         }
-        let mut place = 0;
-        while place < kind.slot_count() {
-            let bytes = kind.slot(place).1.bytes();
-            argument_bytes = argument_bytes.next_multiple_of(bytes) + bytes;
-            place += 1;
-        }
         params = rest;
     }
     assert!(
@@ -111,6 +120,7 @@ pub const fn check_signature(signature: &Signature, mut targets: &[Target]) {
         "a block has 1 to 1024 threads"
     );
     assert!(buffers <= MAX_BUFFERS, "a kernel has at most 32 shared buffers and scratches");
+    let argument_bytes = signature.argument_bytes();
     assert!(argument_bytes <= MAX_ARGUMENT_BYTES, "a kernel has at most 3072 bytes of arguments");
 
     while let [target, rest @ ..] = targets {

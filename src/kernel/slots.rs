@@ -1,16 +1,19 @@
 //! The argument layout: which slots each kind of parameter takes. The kernel's receiver, the launcher,
 //! the signature check and the manifest all read it here.
 
+use crate::element::types::Type;
 use crate::tile::Demand;
 
 /// What a parameter takes from a launch.
 #[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "only `__private` shows it")]
 pub enum Kind {
     /// A number or a struct, by value.
-    Value { bytes: usize },
+    Value { bytes: usize, of: &'static Type },
     /// A tensor in global memory: a matrix, or a batch of them.
     View {
         bytes: usize,
+        of: &'static Type,
         unit: usize,
         demand: Demand,
         writes: bool,
@@ -77,8 +80,8 @@ impl Kind {
     const fn layout(self) -> (&'static [(Role, Width)], usize) {
         use {Role::*, Width::*};
         match self {
-            Kind::Value { bytes: 8 } => (&[(Value, B64)], 1),
-            Kind::Value { bytes } => (&[(Value, B32)], bytes.div_ceil(4)),
+            Kind::Value { bytes: 8, .. } => (&[(Value, B64)], 1),
+            Kind::Value { bytes, .. } => (&[(Value, B32)], bytes.div_ceil(4)),
             Kind::View { demand: Demand::Nothing, .. } => (
                 &[(Address, Pointer), (Rows, B64), (Cols, B64), (RowStride, B64), (ColStride, B64)],
                 1,

@@ -92,6 +92,7 @@ impl Rerun<'_> {
     /// As for `explain`.
     unsafe fn simulate(self, read: impl Fn(usize, &mut [u8])) -> Option<Vec<Report>> {
         let Rerun { kernel, target, grid, packed, used, fresh } = self;
+        let entry = kernel.entry()?;
         let mut copies = Copies::new(&packed.regions, read).filter(|_| !used.has_given_up())?;
         used.undo(&mut |address, old| {
             copies.bytes(address as usize, old.len()).copy_from_slice(old)
@@ -99,7 +100,7 @@ impl Rerun<'_> {
         let moved = |region: &Region| Region { data: copies.locate(region.start), ..*region };
         let regions: Vec<Region> = packed.regions.iter().map(moved).collect();
         // SAFETY: the caller's promise.
-        let (entry, statistics) = (|| unsafe { (kernel.entry)() }, Default::default());
+        let (entry, statistics) = (|| unsafe { entry() }, Default::default());
         let job =
             super::sim::job(Simulator::new(target), kernel, grid, packed, &entry, &statistics);
         // SAFETY: the regions' data are the copies, which nothing else uses, and the checker is for them.

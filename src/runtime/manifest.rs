@@ -1,19 +1,23 @@
 //! Writes a module's images out, with a manifest for programs in other languages.
 
 use super::{Error, Kernel, Module};
+use crate::element::types::{Member, Type};
 use crate::kernel::{Kind, Role, Width};
 use crate::tile::Demand;
 use serde_json::{Value, json};
 use std::path::Path;
 
+pub(super) const FILE: &str = "manifest.json";
+pub(super) const FORMAT: &str = "tilefold-manifest";
+
 /// Readers should refuse a higher one. Fields may be added without changing it.
-const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 1;
 
 fn file_name(image: &super::Image) -> String {
     format!("{}.{}", image.target(), if image.target().is_nvidia() { "ptx" } else { "hsaco" })
 }
 
-fn describe_slot((role, width): (Role, Width)) -> Value {
+pub(super) fn describe_slot((role, width): (Role, Width)) -> Value {
     let role = match role {
         Role::Value => "value",
         Role::Address => "address",
@@ -35,13 +39,32 @@ fn describe_slot((role, width): (Role, Width)) -> Value {
     json!({ "role": role, "type": width })
 }
 
+fn describe_type(of: &Type) -> Value {
+    let field = |Member { name, offset, of }: &Member| json!({ "name": name, "offset": offset, "type": describe_type(of) });
+    match *of {
+        Type::Opaque => Value::Null,
+        Type::Scalar { name, .. } => name.into(),
+        Type::Array { item, len, stride } => {
+            json!({ "item": describe_type(item), "len": len, "stride": stride })
+        }
+        Type::Struct(members) => json!({ "fields": Vec::from_iter(members.iter().map(field)) }),
+    }
+}
+
 fn describe_param(name: &str, rust_type: &str, kind: Kind) -> Option<Value> {
     let mut param = match kind {
         Kind::Shared { .. } => return None,
-        Kind::Value { .. } => json!({ "kind": "value" }),
+        Kind::Value { of, .. } => json!({ "kind": "value", "type": describe_type(of) }),
         Kind::SharedSlice { bytes } => json!({ "kind": "shared_slice", "element_bytes": bytes }),
         Kind::View {
-            bytes, demand, writes, may_overlap_writes, batch_axes, is_optional, ..
+            bytes,
+            of,
+            demand,
+            writes,
+            may_overlap_writes,
+            batch_axes,
+            is_optional,
+            ..
         } => {
             let (layout, extents) = match demand {
                 Demand::Nothing => ("strided", None),
@@ -58,6 +81,7 @@ fn describe_param(name: &str, rust_type: &str, kind: Kind) -> Option<Value> {
             };
             json!({
                 "kind": kind,
+                "type": describe_type(of),
                 "element_bytes": bytes,
                 "layout": layout,
                 "extents": extents,
@@ -89,12 +113,12 @@ impl Module {
     /// JSON that says how to launch each kernel: its entry name, block size, shared bytes and
     /// arguments. `docs/interop.md` gives the format.
     pub fn manifest(&self) -> String {
-        let images = self
-            .images()
-            .iter()
-            .map(|image| json!({ "target": image.target().name(), "file": file_name(image) }));
+        let images = self.images().iter().map(|image| {
+            let (target, crc32) = (image.target().name(), crc32fast::hash(image.code()));
+            json!({ "target": target, "file": file_name(image), "crc32": crc32 })
+        });
         let manifest = json!({
-            "format": "tilefold-manifest",
+            "format": FORMAT,
             "version": FORMAT_VERSION,
             "images": images.collect::<Vec<_>>(),
             "kernels": self.kernels().iter().map(|kernel| describe_kernel(kernel)).collect::<Vec<_>>(),
@@ -123,6 +147,6 @@ impl Module {
                 write(&format!("{}.s", image.target()), listing.as_bytes())?;
             }
         }
-        Ok(write("manifest.json", self.manifest().as_bytes())?)
+        Ok(write(FILE, self.manifest().as_bytes())?)
     }
 }

@@ -22,6 +22,8 @@ mod emu;
 #[cfg(feature = "emulator")]
 mod emu_checks;
 mod error;
+#[cfg(any(feature = "cuda", feature = "hip", feature = "emulator"))]
+pub(crate) mod exported;
 mod flipped;
 #[cfg(feature = "hip")]
 mod hip;

@@ -45,8 +45,16 @@ impl std::fmt::Debug for Image {
 pub struct Kernel {
     name: &'static str,
     pub(super) signature: Signature,
-    pub(super) entry: unsafe fn(),
-    images: fn() -> &'static [Image],
+    code: Code,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Code {
+    /// In this program, for the simulator too.
+    Embedded { entry: unsafe fn(), images: fn() -> &'static [Image] },
+    /// From the files of an export.
+    #[cfg(any(feature = "cuda", feature = "hip", feature = "emulator"))]
+    Read(&'static [Image]),
 }
 
 impl Kernel {
@@ -59,7 +67,26 @@ impl Kernel {
         entry: unsafe fn(),
         images: fn() -> &'static [Image],
     ) -> Self {
-        Kernel { name, signature, entry, images }
+        Kernel { name, signature, code: Code::Embedded { entry, images } }
+    }
+
+    /// The symbol `name` in each image must receive the parameters of `signature`.
+    #[cfg(any(feature = "cuda", feature = "hip", feature = "emulator"))]
+    pub(super) fn without_host_code(
+        name: &'static str,
+        signature: Signature,
+        images: &'static [Image],
+    ) -> Self {
+        Kernel { name, signature, code: Code::Read(images) }
+    }
+
+    /// What each thread of the simulator runs.
+    pub(super) fn entry(&self) -> Option<unsafe fn()> {
+        match self.code {
+            Code::Embedded { entry, .. } => Some(entry),
+            #[cfg(any(feature = "cuda", feature = "hip", feature = "emulator"))]
+            Code::Read(_) => None,
+        }
     }
 
     /// Its symbol in the images.
@@ -84,7 +111,11 @@ impl Kernel {
 
     /// The images of its module.
     pub fn images(&self) -> &'static [Image] {
-        (self.images)()
+        match self.code {
+            Code::Embedded { images, .. } => images(),
+            #[cfg(any(feature = "cuda", feature = "hip", feature = "emulator"))]
+            Code::Read(images) => images,
+        }
     }
 
     /// The image that a GPU should load: the last one that `runs` on it.

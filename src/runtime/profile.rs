@@ -78,7 +78,7 @@ pub(super) fn lines(
     packed: &Packed,
     memory: Snapshot,
 ) -> Vec<Accesses> {
-    let entry = kernel.entry;
+    let Some(entry) = kernel.entry() else { return Vec::new() };
     let job = Job {
         simulator: Simulator::new(target).without_race_checks(),
         grid,

@@ -76,8 +76,8 @@ impl BackEnd for Sim {
         Hardware::model(1)
     }
 
-    fn target_for(&self, _kernel: &Kernel) -> Option<Target> {
-        Some(self.simulator.target)
+    fn target_for(&self, kernel: &Kernel) -> Option<Target> {
+        kernel.entry().and(Some(self.simulator.target))
     }
 
     fn allocate(&self, bytes: usize) -> Result<usize, Error> {
@@ -130,6 +130,11 @@ impl BackEnd for Sim {
         packed: &Packed,
     ) -> Result<(), Error> {
         let (name, regions) = (kernel.name(), &packed.regions[..]);
+        let entry = kernel.entry().ok_or_else(|| {
+            Error::NoImage(format!(
+                "kernel `{name}` is of an export, so the simulator cannot run it"
+            ))
+        })?;
         let _turn = self.turns.take(regions);
         let failed = |stop| match stop {
             Stop::Fault(report) => Error::Fault { kernel: name, report },
@@ -138,7 +143,7 @@ impl BackEnd for Sim {
             }
         };
         // SAFETY: the slots were packed for this kernel.
-        let entry = || unsafe { (kernel.entry)() };
+        let entry = || unsafe { entry() };
         let job = job(self.simulator, kernel, grid, packed, &entry, &self.statistics);
         if !self.simulator.checks {
             self.stream.enter_unchecked(regions);

@@ -37,7 +37,7 @@ pub struct Elements<'a> {
 }
 
 /// The elements from the first to the last of a strided array, or `None` if that overflows.
-fn span(shape: &[usize], strides: &[usize]) -> Option<usize> {
+pub(super) fn span(shape: &[usize], strides: &[usize]) -> Option<usize> {
     if shape.contains(&0) {
         return Some(0);
     }
@@ -48,7 +48,7 @@ fn span(shape: &[usize], strides: &[usize]) -> Option<usize> {
 }
 
 /// The number of elements in `shape`. Empty axes aside, it must not overflow.
-fn count(shape: &[usize]) -> Result<usize, Error> {
+pub(super) fn count(shape: &[usize]) -> Result<usize, Error> {
     ensure!(shape.len() <= MAX_RANK, "a tensor has at most {MAX_RANK} axes, not {}", shape.len());
     let product = shape.iter().try_fold(1usize, |product, &len| product.checked_mul(len.max(1)));
     ensure!(
