@@ -6,6 +6,8 @@
 mod array;
 mod device;
 mod error;
+#[cfg(feature = "images")]
+mod exported;
 mod kernels;
 mod memory;
 mod reduce;
@@ -16,6 +18,10 @@ use pyo3::prelude::*;
 mod _native {
     #[pymodule_export]
     use super::{device::Device, reduce::reduce};
+
+    #[cfg(feature = "images")]
+    #[pymodule_export]
+    use super::exported::{ExportedKernel, load};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

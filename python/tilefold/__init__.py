@@ -2,7 +2,17 @@
 
 from ._devices import cpu
 from ._errors import Error, FaultError, InvalidError, UnavailableError
+from ._load import Kernel, Module, load
 from ._native import VERSION
 
-__all__ = ["Error", "FaultError", "InvalidError", "UnavailableError", "cpu"]
+__all__ = [
+    "Error",
+    "FaultError",
+    "InvalidError",
+    "Kernel",
+    "Module",
+    "UnavailableError",
+    "cpu",
+    "load",
+]
 __version__: str = VERSION

@@ -1,3 +1,4 @@
+import os
 from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias, final
 
@@ -19,4 +20,15 @@ class Device:
     ) -> Device: ...
     def synchronize(self) -> None: ...
 
+@final
+class ExportedKernel:
+    name: str
+    threads: int
+    cluster: int
+    targets: list[str]
+    # The name and the Rust type of each, and for a view whether it is written.
+    parameters: list[tuple[str, str, bool | None]]
+    def launch(self, device: Device, grid: Sequence[int], arguments: Sequence[object]) -> None: ...
+
+def load(directory: str | os.PathLike[str]) -> list[ExportedKernel]: ...
 def reduce(device: Device, name: str, x: _Array, axes: Sequence[int], y: _Array) -> None: ...

@@ -98,11 +98,11 @@ pub fn parameters(kernel: &Kernel) -> impl Iterator<Item = Info> + use<> {
 /// # Safety
 /// Each array is as [`Tensor::from_raw`](crate::runtime::Tensor::from_raw) requires: of a mutable
 /// tensor, if its view is written.
-pub unsafe fn launch(
+pub unsafe fn launch<'a>(
     kernel: &Kernel,
-    device: &Device,
+    device: &'a Device,
     grid: Grid,
-    arguments: &[Given],
+    arguments: &'a [Given],
 ) -> Result<(), Error> {
     let (name, needed) = (kernel.name(), parameters(kernel).count());
     ensure!(
@@ -110,7 +110,7 @@ pub unsafe fn launch(
         "kernel `{name}` takes {needed} arguments, not {}",
         arguments.len()
     );
-    let pass = |((parameter, rust_type, kind), given)| match (kind, given) {
+    let pass = |((parameter, rust_type, kind), given): (Info, &'a Given)| match (kind, given) {
         (Kind::Value { bytes, .. }, Given::Value(value))
             if value.len().div_ceil(4) == bytes.div_ceil(4) =>
         {
