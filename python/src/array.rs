@@ -46,6 +46,9 @@ macro_rules! dispatch {
     ($dtype:expr, floats, |$T:ident| $body:expr) => {
         $crate::array::dispatch!($dtype, [f16, bf16, f32, f64], |$T| $body)
     };
+    ($dtype:expr, numbers, |$T:ident| $body:expr) => {
+        $crate::array::dispatch!($dtype, [f16, bf16, f32, f64, i32, i64], |$T| $body)
+    };
     ($dtype:expr, [$($type:ident),*], |$T:ident| $body:expr) => {
         match $dtype {
             $($crate::array::DType::$type => {

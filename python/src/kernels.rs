@@ -8,7 +8,11 @@ use std::sync::LazyLock;
 type Erased = &'static (dyn Any + Sync);
 
 static ALL: LazyLock<HashMap<TypeId, Erased>> = LazyLock::new(|| {
-    let crates = [tilefold_python_reduce::OPERATIONS];
+    let crates = [
+        tilefold_python_along::OPERATIONS,
+        tilefold_python_reduce::OPERATIONS,
+        tilefold_python_rows::OPERATIONS,
+    ];
     crates
         .concat()
         .into_iter()

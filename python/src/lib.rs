@@ -3,6 +3,7 @@
 //! It is private to the package, whose Python code answers for each address and stream that it passes.
 //! `tilefold/_native.pyi` has the types.
 
+mod along;
 mod array;
 mod device;
 mod error;
@@ -11,13 +12,18 @@ mod exported;
 mod kernels;
 mod memory;
 mod reduce;
+mod rows;
+mod sample;
 
 use pyo3::prelude::*;
 
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{device::Device, reduce::reduce};
+    use super::{
+        along::cumulative, along::sort, device::Device, reduce::reduce, rows::normalize,
+        sample::sample,
+    };
 
     #[cfg(feature = "images")]
     #[pymodule_export]

@@ -5,6 +5,11 @@ from typing import Protocol, TypeAlias, final
 # The address, the dtype's name, the shape, and the strides in elements.
 _Array: TypeAlias = tuple[int, str, Sequence[int], Sequence[int]]
 
+# A number for all rows, unless there is an array with one for each.
+_Whole: TypeAlias = tuple[int, _Array | None]
+_Real: TypeAlias = tuple[float, _Array | None]
+_Settings: TypeAlias = tuple[_Whole, _Whole, _Real, _Whole, _Real, _Real]
+
 class _Owner(Protocol):
     def data_ptr(self) -> int: ...
 
@@ -32,3 +37,25 @@ class ExportedKernel:
 
 def load(directory: str | os.PathLike[str]) -> list[ExportedKernel]: ...
 def reduce(device: Device, name: str, x: _Array, axes: Sequence[int], y: _Array) -> None: ...
+def cumulative(device: Device, name: str, x: _Array, axis: int, y: _Array) -> None: ...
+def sort(
+    device: Device,
+    x: _Array,
+    axis: int,
+    descending: bool,
+    first: int | None,
+    outputs: tuple[_Array, _Array],
+) -> None: ...
+def normalize(
+    device: Device,
+    name: str,
+    x: _Array,
+    affine: tuple[_Array | None, _Array | None, float],
+    y: _Array,
+) -> None: ...
+def sample(
+    device: Device,
+    logits: _Array,
+    settings: _Settings,
+    outputs: tuple[_Array, _Array | None, _Array | None],
+) -> None: ...

@@ -2,11 +2,12 @@
 
 import functools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
 
 from .. import _devices
 from .._native import Device
@@ -30,9 +31,23 @@ def _stream(device: torch.device) -> Device:
     return _devices.gpu(vendor, device.index, stream, _allocator(device))
 
 
+def _tensors(arguments: Iterable[object]) -> Iterator[Tensor]:
+    for each in arguments:
+        if isinstance(each, Tensor):
+            yield each
+        elif isinstance(each, tuple):
+            yield from _tensors(each)
+
+
+def _described(argument: object) -> object:
+    if isinstance(argument, tuple):
+        return tuple(map(_described, argument))
+    return array(argument) if isinstance(argument, Tensor) else argument
+
+
 def common_device(*arguments: object) -> torch.device:
-    """The device of the tensors among `arguments`."""
-    first, *others = (each.device for each in arguments if isinstance(each, Tensor))
+    """The device of the tensors among `arguments`, and in their tuples."""
+    first, *others = (each.device for each in _tensors(arguments))
     for other in others:
         if other != first:
             raise RuntimeError(
@@ -42,9 +57,15 @@ def common_device(*arguments: object) -> torch.device:
 
 
 def launch(function: Callable[..., None], *arguments: Any) -> None:
-    """Calls a function of the native module, on the device of the tensors among `arguments`."""
+    """Calls a function of the native module, on the device of the tensors among `arguments`.
+
+    It does nothing for tensors that have only a shape. So an operator that allocates its outputs and
+    launches is its own fake.
+    """
     device = common_device(*arguments)
-    described = [array(each) if isinstance(each, Tensor) else each for each in arguments]
+    if device.type == "meta" or isinstance(next(_tensors(arguments)), FakeTensor):
+        return
+    described = map(_described, arguments)
     if device.type == "cpu":
         function(_devices.on_cpu(checks=os.environ.get("TILEFOLD_STRICT") == "1"), *described)
     elif device.type == "cuda":
