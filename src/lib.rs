@@ -167,7 +167,8 @@ pub mod __private {
         pub use crate::ops::bodies::*;
         #[cfg(not(tilefold_device))]
         pub use crate::ops::launchers::{
-            CumulativeKernels, NormKernels, ReduceKernels, SampleKernels, SortKernels, TopKKernels,
+            CumulativeKernels, NormKernels, ProgramKernels, ProgramTensors, ReduceKernels,
+            SampleKernels, SortKernels, TopKKernels,
         };
     }
 }

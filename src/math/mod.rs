@@ -30,7 +30,6 @@
 mod circular;
 mod coefficients;
 mod compare;
-#[allow(dead_code)]
 pub(crate) mod exactly;
 mod exponential;
 mod logarithm;

@@ -6,7 +6,11 @@
 /// [`Softmax<T>`](crate::ops::Softmax), [`LogSoftmax<T>`](crate::ops::LogSoftmax),
 /// [`RmsNorm<T>`](crate::ops::RmsNorm), [`LayerNorm<T>`](crate::ops::LayerNorm),
 /// [`Cumulative<T, R>`](crate::ops::Cumulative), [`Sort<T>`](crate::ops::Sort),
-/// [`TopK<T>`](crate::ops::TopK) and [`Sample<T>`](crate::ops::Sample). The module is an
+/// [`TopK<T>`](crate::ops::TopK) and [`Sample<T>`](crate::ops::Sample); for training
+/// [`SoftmaxBackward<T>`](crate::ops::SoftmaxBackward), [`LogSoftmaxBackward<T>`](crate::ops::LogSoftmaxBackward),
+/// [`RmsNormBackward<T>`](crate::ops::RmsNormBackward), [`LayerNormBackward<T>`](crate::ops::LayerNormBackward),
+/// [`AddRmsNorm<T>`](crate::ops::AddRmsNorm), [`AddLayerNorm<T>`](crate::ops::AddLayerNorm) and
+/// [`CrossEntropy<T>`](crate::ops::CrossEntropy); or [`Reproducible`](crate::ops::Reproducible) of one. The module is an
 /// ordinary [`kernels`](crate::kernels) module with the prelude imported, so it may hold other items
 /// too, such as an operator of your own. `#[kernels(..)]` is optional and takes the same options.
 ///
@@ -103,6 +107,52 @@ macro_rules! __operations {
         ] $($rest)* }
     };
 
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: SoftmaxBackward<$t:ty>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @rows $head $done [$($doc)*] $vis, $name SoftmaxBackward __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::SoftmaxBackwardProgram<false, false>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: LogSoftmaxBackward<$t:ty>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @rows $head $done [$($doc)*] $vis, $name LogSoftmaxBackward __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::SoftmaxBackwardProgram<true, false>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: RmsNormBackward<$t:ty>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @norm_backward $head $done [$($doc)*] $vis, $name RmsNormBackward __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::NormBackwardProgram<false>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: AddRmsNorm<$t:ty>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @rows $head $done [$($doc)*] $vis, $name AddRmsNorm __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::AddNormProgram<false>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: LayerNormBackward<$t:ty>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @norm_backward $head $done [$($doc)*] $vis, $name LayerNormBackward __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::NormBackwardProgram<true>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: AddLayerNorm<$t:ty>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @rows $head $done [$($doc)*] $vis, $name AddLayerNorm __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::AddNormProgram<true>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: CrossEntropy<$t:ty>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @cross_entropy $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_float::<$t>() }, $t>, false, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<Softmax<$t:ty>>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @norm $head $done [$($doc)*] $vis, $name Softmax __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::SoftmaxProgram<false>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<SoftmaxBackward<$t:ty>>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @rows $head $done [$($doc)*] $vis, $name SoftmaxBackward __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::SoftmaxBackwardProgram<false, true>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<LogSoftmax<$t:ty>>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @norm $head $done [$($doc)*] $vis, $name LogSoftmax __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::SoftmaxProgram<true>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<LogSoftmaxBackward<$t:ty>>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @rows $head $done [$($doc)*] $vis, $name LogSoftmaxBackward __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::SoftmaxBackwardProgram<true, true>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<RmsNorm<$t:ty>>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @norm $head $done [$($doc)*] $vis, $name RmsNorm __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::NormProgram<false>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<LayerNorm<$t:ty>>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @norm $head $done [$($doc)*] $vis, $name LayerNorm __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::programs::NormProgram<true>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<CrossEntropy<$t:ty>>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @cross_entropy $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_float::<$t>() }, $t>, true, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<Reduce<$t:ty, $r:ty>>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @reduce $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::Checked<{ __k::programs::is_reducing::<$t, $r>() }, $r>, $($rest)* }
+    };
+
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: $norm:ident<$t:ty>; $($rest:tt)*) => {
         $crate::__operations! { @norm $head $done [$($doc)*] $vis, $name $norm __k::Checked<{ __k::is_float::<$t>() }, $t>, [
             tiny: THREADS = short_norm[{ __k::FEW }]();
@@ -164,11 +214,13 @@ macro_rules! __operations {
                     y: ViewMut<$t>,
                     weight: View<$t>,
                     bias: View<$t>,
+                    mean: ViewMut<<$t as Float>::Compute>,
+                    rstd: ViewMut<<$t as Float>::Compute>,
                     boxes: ViewMut<u64>,
                     plan: __k::NormPlan<<$t as Float>::Compute>,
                     $($shared: Shared<__k::Summary<$t, __k::[<$norm Row>]>, __k::$shape>,)*
                 ) {
-                    let operands = __k::Operands::new(x, y, [weight, bias], boxes);
+                    let operands = __k::Operands::new(x, y, [weight, bias], [mean, rstd], boxes);
                     // SAFETY: the launcher's promise.
                     unsafe { __k::$body::<$t, __k::[<$norm Row>], $($option)?>(operands, plan, $(&$shared),*) }
                 }
@@ -183,7 +235,7 @@ macro_rules! __operations {
                 $(#[doc = $doc])*
                 $vis const $name: $crate::ops::$norm<$t> = $crate::ops::Normalize::__new(__k::NormKernels {
                     // SAFETY: each field is an `unsafe fn` with the kernel's own conditions.
-                    $($kernel: |a, b, c, d, e, f, g, h| unsafe { [<$name:lower _ $kernel>]::launch(a, b, c, d, e, f, g, h) },)*
+                    $($kernel: |a, b, c, d, e, f, g, h, i, j| unsafe { [<$name:lower _ $kernel>]::launch(a, b, c, d, e, f, g, h, i, j) },)*
                     compact: |a, b, c, d, e| [<$name:lower _compact>]::launch(a, b, c, d, e),
                     box_len: __k::box_len::<__k::Summary<$t, __k::[<$norm Row>]>>(),
                     is_affine: <__k::[<$norm Row>] as __k::Norm<<$t as Float>::Compute>>::AFFINE,

@@ -2,6 +2,7 @@
 #![allow(missing_docs, reason = "it is public only for the macro")]
 
 use super::Reduction;
+use super::bodies::programs::{Form, ProgramPlan, ROUNDS, StripPlan};
 use super::bodies::select::{SamplePlan, TopKPlan};
 use super::bodies::{Acc, ColumnPlan, Finish, NormPlan, RowPlan, ScanPlan, SortPlan, Walk};
 use crate::element::Float;
@@ -32,6 +33,8 @@ pub type Normalizer<T> = for<'a> unsafe fn(
     TensorMut<'a, T>,
     Tensor<'a, T>,
     Tensor<'a, T>,
+    TensorMut<'a, <T as Float>::Compute>,
+    TensorMut<'a, <T as Float>::Compute>,
     TensorMut<'a, u64>,
     NormPlan<<T as Float>::Compute>,
 ) -> Result<(), Error>;
@@ -157,4 +160,84 @@ pub struct SampleTensors<'a, T> {
 pub struct SampleKernels<T> {
     pub sample: unsafe fn(&Device, usize, SampleTensors<'_, T>, SamplePlan) -> Result<(), Error>,
     pub compact: Compact<T>,
+}
+
+/// The views of a program's [`Operands`](super::bodies::programs::Operands).
+pub struct ProgramTensors<'a, T: Float, Out> {
+    pub inputs: [Tensor<'a, T, Aliased>; 2],
+    pub outputs: [TensorMut<'a, T>; 2],
+    pub affine: [Tensor<'a, T>; 2],
+    pub given: [Tensor<'a, T::Compute>; 2],
+    pub labels: Tensor<'a, i64>,
+    pub results: [TensorMut<'a, Out>; 2],
+    pub gathered: [Tensor<'a, u64>; ROUNDS],
+    pub partials: TensorMut<'a, u64>,
+    pub counters: TensorMut<'a, u64>,
+    pub scratch: TensorMut<'a, u32>,
+}
+
+/// A number of blocks, those views, and a plan that was made for them.
+pub type Runner<T, Out> = unsafe fn(
+    &Device,
+    usize,
+    ProgramTensors<'_, T, Out>,
+    ProgramPlan<<T as Float>::Compute>,
+) -> Result<(), Error>;
+
+/// The kernels of a program. Each has `streamed`, and those of the others that suit it.
+#[derive(Clone, Copy)]
+pub struct ProgramKernels<T: Float, Out> {
+    pub form: Form,
+    pub streamed: Option<Runner<T, Out>>,
+    pub tiny: Option<Runner<T, Out>>,
+    pub narrow: Option<Runner<T, Out>>,
+    pub wide: Option<Runner<T, Out>>,
+    pub ragged: Option<Runner<T, Out>>,
+    pub strips: Option<Runner<T, Out>>,
+    pub walked: Option<Runner<T, Out>>,
+    pub compact: Option<Compact<T>>,
+}
+
+impl<T: Float, Out> ProgramKernels<T, Out> {
+    pub const fn none(form: Form) -> Self {
+        let (streamed, tiny, narrow, wide, ragged) = (None, None, None, None, None);
+        ProgramKernels {
+            form,
+            streamed,
+            tiny,
+            narrow,
+            wide,
+            ragged,
+            strips: None,
+            walked: None,
+            compact: None,
+        }
+    }
+}
+
+/// A grid, and the arguments of [`add_strips`](super::bodies::programs::add_strips).
+pub type StripAdder<T> = for<'a> unsafe fn(
+    &Device,
+    [usize; 3],
+    Tensor<'a, <T as Float>::Compute>,
+    TensorMut<'a, T>,
+    TensorMut<'a, T>,
+    StripPlan,
+) -> Result<(), Error>;
+
+/// The arguments of [`tally`](super::bodies::programs::tally).
+pub type Tallier<C> = for<'a> unsafe fn(
+    &Device,
+    Tensor<'a, i64>,
+    Tensor<'a, C>,
+    TensorMut<'a, C>,
+    i64,
+    bool,
+) -> Result<(), Error>;
+
+/// The kernels of an operation that also has a reproducible form.
+#[derive(Clone, Copy)]
+pub(super) enum Mode<Fast, Reproducible> {
+    Fast(Fast),
+    Reproducible(Reproducible),
 }

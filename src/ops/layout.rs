@@ -103,14 +103,20 @@ impl<'a> Extent<'a> {
         Extent { name, device: tensor.device(), bytes }
     }
 
-    /// Refuses two tensors that overlap, or that are on different devices.
-    pub fn apart_from(&self, other: &Extent<'_>) -> Result<(), Error> {
+    /// Refuses two tensors that are on different devices.
+    pub fn beside(&self, other: &Extent<'_>) -> Result<(), Error> {
         if self.device != other.device {
             return invalid(format!(
                 "{} and {} belong to different `Device`s",
                 self.name, other.name
             ));
         }
+        Ok(())
+    }
+
+    /// The same, and two that overlap.
+    pub fn apart_from(&self, other: &Extent<'_>) -> Result<(), Error> {
+        self.beside(other)?;
         if self.bytes.start.max(other.bytes.start) < self.bytes.end.min(other.bytes.end) {
             return invalid(format!("{} and {} overlap", self.name, other.name));
         }

@@ -35,13 +35,18 @@
 pub(crate) mod bodies;
 mod declare;
 mod declare_along;
+mod declare_programs;
 mod declare_select;
 mod reduction;
 
 #[cfg(not(tilefold_device))]
+mod add_norm;
+#[cfg(not(tilefold_device))]
 mod along;
 #[cfg(not(tilefold_device))]
 mod columns;
+#[cfg(not(tilefold_device))]
+mod cross_entropy;
 #[cfg(not(tilefold_device))]
 mod cumulative;
 #[cfg(not(tilefold_device))]
@@ -49,9 +54,12 @@ pub(crate) mod launchers;
 #[cfg(not(tilefold_device))]
 mod layout;
 #[cfg(not(tilefold_device))]
+mod norm_backward;
+#[cfg(not(tilefold_device))]
 mod normalize;
 #[cfg(not(tilefold_device))]
-#[allow(dead_code)]
+mod programs;
+#[cfg(not(tilefold_device))]
 mod ranks;
 #[cfg(not(tilefold_device))]
 mod reduce;
@@ -61,6 +69,8 @@ mod rows;
 mod sample;
 #[cfg(not(tilefold_device))]
 mod segments;
+#[cfg(not(tilefold_device))]
+mod softmax_backward;
 #[cfg(not(tilefold_device))]
 mod sort;
 #[cfg(not(tilefold_device))]
@@ -73,7 +83,13 @@ mod top_k;
 mod workspace;
 
 #[cfg(not(tilefold_device))]
+pub use add_norm::{AddLayerNorm, AddNorm, AddNormCall, AddRmsNorm};
+#[cfg(not(tilefold_device))]
+pub use cross_entropy::{CrossEntropy, CrossEntropyCall};
+#[cfg(not(tilefold_device))]
 pub use cumulative::{Cumulative, CumulativeCall};
+#[cfg(not(tilefold_device))]
+pub use norm_backward::{LayerNormBackward, NormBackward, NormBackwardCall, RmsNormBackward};
 #[cfg(not(tilefold_device))]
 pub use normalize::{LayerNorm, LogSoftmax, NormCall, Normalize, RmsNorm, Softmax};
 #[cfg(not(tilefold_device))]
@@ -83,6 +99,10 @@ pub use reduce::{Reduce, ReduceCall};
 pub use reduction::{In, Mean, Reduction, Variance};
 #[cfg(not(tilefold_device))]
 pub use sample::{Sample, SampleCall, Setting};
+#[cfg(not(tilefold_device))]
+pub use softmax_backward::{
+    LogSoftmaxBackward, PowersBackward, PowersBackwardCall, SoftmaxBackward,
+};
 #[cfg(not(tilefold_device))]
 pub use sort::{Sort, SortCall};
 #[cfg(not(tilefold_device))]

@@ -110,3 +110,15 @@ pub(super) fn agree(
     let sum = |count: usize| headers().take(count).map(len).fold(0, usize::saturating_add);
     Ok(Shard { first: sum(rank), whole: sum(size) })
 }
+
+/// Tells the other ranks that this one has refused its arguments, and gives its `error`.
+pub(super) fn refuse<T>(ranks: &mut dyn Ranks, device: &Device, error: Error) -> Result<T, Error> {
+    agree(ranks, device, Err(error)).map(|_| unreachable!("a refusal is never agreed to"))
+}
+
+/// The error of a sharded call of an operation in its default form.
+pub(super) fn not_reproducible() -> Error {
+    Error::Invalid(
+        "only a reproducible operation can be sharded: declare it as `Reproducible<..>`".into(),
+    )
+}

@@ -1,8 +1,10 @@
 //! Reductions of whole tensors.
 
 use super::bodies::{Acc, Finish, box_len};
-use super::launchers::{ReduceKernels, Reducer};
+use super::launchers::{Mode, ReduceKernels, Reducer};
 use super::layout::{self, Axis, Extent, PerAxis, invalid};
+use super::programs::Reducible;
+use super::ranks::{self, Ranks};
 use super::strategy::Strategy;
 use super::workspace::{Needs, Parts};
 use super::{Reduction, columns, rows};
@@ -17,13 +19,22 @@ const NAMED_AXES: usize = 17;
 /// The reduction `R` of tensors of `T`, as [`operations!`](crate::operations) declares it.
 /// [`Reduction`] lists the operators and their types.
 pub struct Reduce<T, R: Reduction<T>> {
-    kernels: ReduceKernels<T, R>,
+    kernels: Kernels<T, R>,
 }
+
+/// Only a float has the kernels of a program, so they hide behind [`Reducible::run`].
+type Hidden<T, Out> = fn(Reducible<'_, '_, T, Out>) -> Result<usize, Error>;
+type Kernels<T, R> = Mode<ReduceKernels<T, R>, Hidden<T, <R as Reduction<T>>::Out>>;
 
 impl<T: Element, R: Reduction<T>> Reduce<T, R> {
     #[doc(hidden)]
     pub const fn __new(kernels: ReduceKernels<T, R>) -> Self {
-        Reduce { kernels }
+        Reduce { kernels: Mode::Fast(kernels) }
+    }
+
+    #[doc(hidden)]
+    pub const fn __reproducible(run: Hidden<T, R::Out>) -> Self {
+        Reduce { kernels: Mode::Reproducible(run) }
     }
 
     /// Sets up a reduction of `x` over `axes`. A negative axis counts from the end.
@@ -51,7 +62,7 @@ impl<T: Element, R: Reduction<T>> Reduce<T, R> {
 /// A reduction that is set up, and that [`run`](Self::run) or [`to_buffer`](Self::to_buffer) starts.
 #[must_use]
 pub struct ReduceCall<'a, T, R: Reduction<T>> {
-    kernels: ReduceKernels<T, R>,
+    kernels: Kernels<T, R>,
     x: Tensor<'a, T>,
     axes: ArrayVec<isize, NAMED_AXES>,
     init: Option<Acc<T, R>>,
@@ -172,6 +183,10 @@ impl<'a, T: Element, R: Reduction<T>> ReduceCall<'a, T, R> {
     ///
     /// Along the last axis of a contiguous tensor, it is enough for fewer and for shorter rows too.
     pub fn workspace_bytes(&self) -> Result<usize, Error> {
+        if let Mode::Reproducible(run) = self.kernels {
+            // It may be an empty shard, which is no fault.
+            return run(Reducible { allows_empty: true, ..self.reducible()? });
+        }
         let schedule = self.schedule()?;
         Ok(match &schedule.layout {
             Layout::Rows(layout) => schedule.needs_of(layout.most_slots(schedule.sizes[2])).bytes(),
@@ -181,16 +196,30 @@ impl<'a, T: Element, R: Reduction<T>> ReduceCall<'a, T, R> {
 
     /// Starts the reduction into a new buffer, in row-major order.
     pub fn to_buffer(self) -> Result<Buffer<R::Out>, Error> {
-        self.schedule()?;
+        self.workspace_bytes()?;
         let mut y = self.x.device().zeros(self.output_shape()?.iter().product())?;
         self.run(&mut y)?;
         Ok(y)
     }
 
-    /// Starts the reduction into `y`, which is contiguous and has the
-    /// [`output_shape`](Self::output_shape), or is a vector of as many elements.
-    pub fn run<'y>(self, y: impl Into<TensorMut<'y, R::Out>>) -> Result<(), Error> {
-        let (y, shape, schedule) = (y.into(), self.kept_shape()?, self.schedule()?);
+    fn reducible(&self) -> Result<Reducible<'a, 'static, T, R::Out>, Error> {
+        if self.init.is_some() {
+            return invalid("a reproducible reduction takes no `init`".into());
+        }
+        let (x, reduced) = (self.x.clone(), self.reduced()?);
+        Ok(Reducible {
+            x,
+            reduced,
+            y: None,
+            workspace: None,
+            ranks: None,
+            allows_empty: R::Op::ALLOWS_EMPTY,
+        })
+    }
+
+    /// `y` as a vector, if it fits.
+    fn output<'y>(&self, y: TensorMut<'y, R::Out>) -> Result<TensorMut<'y, R::Out>, Error> {
+        let shape = self.kept_shape()?;
         let outputs: usize = shape.iter().product();
         if y.shape() != &shape[..] && y.shape() != [outputs] {
             return invalid(format!(
@@ -198,12 +227,54 @@ impl<'a, T: Element, R: Reduction<T>> ReduceCall<'a, T, R> {
                 y.shape()
             ));
         }
-        let (input, output) = (Extent::of("the input", &self.x), Extent::of("the output", &y));
-        input.apart_from(&output)?;
-        let y =
-            y.reshape(&[outputs]).or_else(|_| invalid("the output must be contiguous".into()))?;
+        Extent::of("the input", &self.x).apart_from(&Extent::of("the output", &y))?;
+        y.reshape(&[outputs]).or_else(|_| invalid("the output must be contiguous".into()))
+    }
 
-        let ReduceCall { kernels, x, init, workspace, .. } = self;
+    /// [`run`](Self::run) on this rank's shard of the outermost reduced axis. Each rank gets the whole result,
+    /// and an index counts over all shards. See [`Ranks`].
+    pub fn run_sharded<'y>(
+        self,
+        ranks: &mut dyn Ranks,
+        y: impl Into<TensorMut<'y, R::Out>>,
+    ) -> Result<(), Error> {
+        let checked = match self.kernels {
+            Mode::Fast(_) => Err(ranks::not_reproducible()),
+            Mode::Reproducible(_) if self.axes.is_empty() => {
+                invalid("a sharded reduction needs an axis".into())
+            }
+            Mode::Reproducible(run) => {
+                self.reducible().and_then(|call| Ok((run, call, self.output(y.into())?)))
+            }
+        };
+        let (run, Reducible { x, reduced, allows_empty, .. }, y) = match checked {
+            Ok(checked) => checked,
+            Err(error) => return ranks::refuse(ranks, self.x.device(), error),
+        };
+        run(Reducible {
+            x,
+            reduced,
+            y: Some(y),
+            workspace: self.workspace,
+            ranks: Some(ranks),
+            allows_empty,
+        })
+        .map(drop)
+    }
+
+    /// Starts the reduction into `y`, which is contiguous and has the
+    /// [`output_shape`](Self::output_shape), or is a vector of as many elements.
+    pub fn run<'y>(self, y: impl Into<TensorMut<'y, R::Out>>) -> Result<(), Error> {
+        let kernels = match &self.kernels {
+            Mode::Fast(kernels) => kernels.clone(),
+            Mode::Reproducible(run) => {
+                let (call, y) = (self.reducible()?, Some(self.output(y.into())?));
+                return run(Reducible { y, workspace: self.workspace, ..call }).map(drop);
+            }
+        };
+        let (schedule, y) = (self.schedule()?, self.output(y.into())?);
+        let (input, output) = (Extent::of("the input", &self.x), Extent::of("the output", &y));
+        let (outputs, ReduceCall { x, init, workspace, .. }) = (y.span(), self);
         let (device, needs) = (x.device(), schedule.needs());
         if let Some(given) = &workspace {
             needs.check(given, &[&input, &output])?;

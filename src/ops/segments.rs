@@ -30,6 +30,7 @@ pub(super) struct Job<'a, T: Float> {
     pub x: Tensor<'a, T, Aliased>,
     pub y: TensorMut<'a, T>,
     pub affine: [Tensor<'a, T>; 2],
+    pub saved: [TensorMut<'a, T::Compute>; 2],
     pub shape: [usize; 2],
     /// From row to row, in the input and in the output.
     pub strides: [usize; 2],
@@ -133,6 +134,7 @@ impl<T: Float> Job<'_, T> {
                 segments: [segment_len::<T>(), last].map(with_share),
                 epsilon: self.epsilon.cast(),
             },
+            saves: self.saved.iter().any(|saved| saved.span() > 0),
         };
         let per_block = (threads >> group.levels) / units;
         let most = if parts > 1 {
@@ -145,10 +147,16 @@ impl<T: Float> Job<'_, T> {
             let x = self.x.clone().strided(piece.start * from, &extents, &[from, 1])?;
             let y = self.y.reborrow().strided(piece.start * to, &extents, &[to, 1])?;
             let [weight, bias] = self.affine.clone();
+            let [mean, rstd] = self.saved.each_mut().map(|saved| {
+                let first = piece.start.min(saved.span());
+                saved.reborrow().split_at(first).map(|(_, rest)| rest)
+            });
             let grid = if parts > 1 { [parts, blocks, 1] } else { [blocks, 1, 1] };
             // SAFETY: the plan and the grid cover these rows, `needs` sized the workspace, and no more
             // blocks share a row than the device runs at once.
-            unsafe { kernel(device, grid, x, y, weight, bias, boxes.reborrow(), plan) }?;
+            unsafe {
+                kernel(device, grid, x, y, weight, bias, mean?, rstd?, boxes.reborrow(), plan)
+            }?;
         }
         Ok(())
     }

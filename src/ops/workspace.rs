@@ -2,7 +2,7 @@
 
 use super::layout::{self, Extent, invalid};
 use crate::element::Value;
-use crate::{Device, Error, TensorMut};
+use crate::{Device, Error, Tensor, TensorMut};
 
 /// The most bytes that a call takes from its device's scratch buffer, which never shrinks.
 const MOST_SCRATCH: usize = 16 << 20;
@@ -28,9 +28,15 @@ pub(super) fn empty<T: Value>(device: &Device) -> TensorMut<'_, T> {
     unsafe { TensorMut::from_raw(device, 0, 0) }
 }
 
+/// The same for reading.
+pub(super) fn nothing<T: Value>(device: &Device) -> Tensor<'_, T> {
+    // SAFETY: it has no memory.
+    unsafe { Tensor::from_raw(device, 0, 0) }
+}
+
 impl Needs {
     pub fn bytes(self) -> usize {
-        self.copy_bytes + self.counters * u64::BYTES + self.partial_bytes
+        (self.copy_bytes + self.counters * u64::BYTES).saturating_add(self.partial_bytes)
     }
 
     /// Refuses a workspace that is too small, misplaced, or in the way of the call's other tensors.

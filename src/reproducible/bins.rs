@@ -15,7 +15,7 @@
 
 use super::total::Total;
 use crate::arch::lanes;
-use crate::element::{Element, Real};
+use crate::element::Real;
 use crate::math::fma;
 use crate::math::parts::{by_width, is_single, two_to};
 use crate::meta::{Counted, Extents, S, unroll};
@@ -238,7 +238,7 @@ impl<C: Real, const RANGE: u8> Binning<C, RANGE> {
         totals: [W; KEPT],
         group: impl LaneGroup,
     ) -> [W; KEPT] {
-        let [a, b, c, d] = totals;
+        let [a, b, c, _] = totals;
         if const { Self::BINS == 2 } {
             let (a, b) = group.tree((a, b), true, |x, y| (x.0.plus(y.0), x.1.plus(y.1)));
             [a, b, W::ZERO, W::ZERO]

@@ -13,9 +13,7 @@
 //! [`ReproducibleSum`] is an operator for your own kernels, and [`Reproducible`](crate::ops::Reproducible)
 //! declares ready-made operations that are built of all these.
 
-#[allow(dead_code)]
 pub(crate) mod bins;
-#[allow(dead_code)]
 mod total;
 
 pub use crate::math::exactly::{exp, ln, rsqrt};

@@ -43,6 +43,8 @@ pub const fn box_len<A: Value>() -> usize {
 pub struct Boxes<A> {
     first: Pointer<u64>,
     senders: u32,
+    /// The `u64`s from one box to the next.
+    spacing: u32,
     value: PhantomData<A>,
 }
 
@@ -52,7 +54,17 @@ impl<A: Value> Boxes<A> {
     #[inline]
     pub(super) unsafe fn new(all: Pointer<u64>, row: u32, senders: u32) -> Self {
         let first = all.add((row * senders * box_len::<A>() as u32) as usize);
-        Boxes { first, senders, value: PhantomData }
+        // SAFETY: the caller's promise.
+        unsafe { Self::spaced(first, senders, box_len::<A>()) }
+    }
+
+    /// The boxes of one row, which values of other types use too, one after another.
+    ///
+    /// # Safety
+    /// A writable buffer of the running kernel has `spacing` for each at `first`, which is enough for a box.
+    #[inline]
+    pub(super) unsafe fn spaced(first: Pointer<u64>, senders: u32, spacing: usize) -> Self {
+        Boxes { first, senders, spacing: spacing as u32, value: PhantomData }
     }
 
     /// Whether the block `part` collects. It starts last, so on a full GPU it never keeps out a block
@@ -64,7 +76,7 @@ impl<A: Value> Boxes<A> {
 
     #[inline]
     fn word(self, part: u32, word: usize) -> Pointer<u64> {
-        self.first.add((part * box_len::<A>() as u32) as usize).add(word)
+        self.first.add((part * self.spacing) as usize).add(word)
     }
 
     #[inline]

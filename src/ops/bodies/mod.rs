@@ -19,6 +19,7 @@ pub(super) mod normalize;
 pub(super) mod norms;
 pub(super) mod odometer;
 mod pair;
+pub mod programs;
 mod relay;
 pub(super) mod rows;
 pub(super) mod segment;

@@ -46,6 +46,8 @@ pub struct Operands<T: Float, N: Norm<T::Compute>> {
     x: Input<T>,
     y: ViewMut<T>,
     affine: [View<T>; 2],
+    /// Each row's mean and reciprocal deviation. Either may be empty.
+    saved: [ViewMut<T::Compute>; 2],
     /// The [`Boxes`] of the rows that blocks share.
     boxes: ViewMut<u64>,
     norm: PhantomData<N>,
@@ -65,6 +67,8 @@ crate::value! {
         /// The elements in a row's last segment.
         pub last: u32,
         pub sizes: Sizes<C>,
+        /// Whether a mean or a reciprocal deviation is wanted.
+        pub saves: bool,
     }
 }
 
@@ -78,14 +82,21 @@ struct Held<'a, T: Float, N: Norm<T::Compute>, const EACH: usize, const RAGGED: 
     slots: Slots<T, EACH, RAGGED>,
     values: &'a Values<T::Compute>,
     summary: Summary<T, N>,
+    pivot: T::Compute,
     /// Its row, and its first column.
     origin: [usize; 2],
 }
 
 impl<T: Float, N: Norm<T::Compute>> Operands<T, N> {
     #[inline]
-    pub fn new(x: Input<T>, y: ViewMut<T>, affine: [View<T>; 2], boxes: ViewMut<u64>) -> Self {
-        Operands { x, y, affine, boxes, norm: PhantomData }
+    pub fn new(
+        x: Input<T>,
+        y: ViewMut<T>,
+        affine: [View<T>; 2],
+        saved: [ViewMut<T::Compute>; 2],
+        boxes: ViewMut<u64>,
+    ) -> Self {
+        Operands { x, y, affine, saved, boxes, norm: PhantomData }
     }
 
     #[inline]
@@ -135,8 +146,9 @@ impl<T: Float, N: Norm<T::Compute>> Operands<T, N> {
         unsafe { slots.load(start, N::PADDING.cast(), &mut packed) };
         let [inner, last] = plan.sizes.segments;
         let len = if is_inner { inner } else { last };
-        let summary = N::summarise(slots, &packed, values, pivot().cast(), len);
-        Held { slots, values, summary: if exists { summary } else { N::nothing() }, origin }
+        let pivot = pivot().cast();
+        let summary = N::summarise(slots, &packed, values, pivot, len);
+        Held { slots, values, summary: if exists { summary } else { N::nothing() }, pivot, origin }
     }
 
     /// Writes a segment's outputs. `row` is the row's summary, unless the segment is all of it.
@@ -154,9 +166,19 @@ impl<T: Float, N: Norm<T::Compute>> Operands<T, N> {
         let (y, line) =
             (y.add(down * frame.strides[0] + col), N::output(held.summary, row, plan.sizes));
         let vector = |view: View<T>| (view.cols() > 0).then(|| view.parts().0.add(col));
-        // SAFETY: the output has the input's shape, and the vectors are as long as its rows.
+        // SAFETY: the output has the input's shape, the vectors are as long as its rows, and what is
+        // saved has an element for each row.
         unsafe {
             if const { N::AFFINE } {
+                if plan.saves && col == 0 && held.slots.cut.group.rank() == 0 {
+                    let save = |view: &ViewMut<T::Compute>, value: T::Compute| {
+                        if view.cols() > 0 {
+                            view.parts().0.add(down).write(value);
+                        }
+                    };
+                    save(&self.saved[0], held.pivot + N::mean(row.unwrap_or(held.summary)));
+                    save(&self.saved[1], line.scale);
+                }
                 let affine = [vector(self.affine[0]), vector(self.affine[1])];
                 held.slots.store_affine(y, held.values, line, affine, N::USUALLY_BIASED);
             } else {

@@ -66,6 +66,12 @@ pub trait Norm<C: Real> {
         len: (C, C),
     ) -> Self::Summary;
 
+    /// The mean of a row with this summary, less the pivot, if it subtracts one.
+    #[inline]
+    fn mean(_row: Self::Summary) -> C {
+        C::ZERO
+    }
+
     /// What becomes of the values of a segment. `row` is `None` if the segment is all of it.
     fn output(own: Self::Summary, row: Option<Self::Summary>, sizes: Sizes<C>) -> Line<C>;
 }
@@ -89,7 +95,7 @@ crate::value! {
 
 /// The lowest finite number.
 #[inline]
-fn floor<C: Real>() -> C {
+pub(super) fn floor<C: Real>() -> C {
     if const { C::BYTES == 4 } { f32::MIN.cast() } else { f64::MIN.cast() }
 }
 
@@ -119,7 +125,7 @@ impl<C: Real> Powers<C> {
 
 /// `exp` of each.
 #[inline]
-fn powers<C: Real>(exponents: Pair<C>) -> Pair<C> {
+pub(super) fn powers<C: Real>(exponents: Pair<C>) -> Pair<C> {
     if const { C::BYTES == 4 } {
         exponents.times(Pair::both(core::f32::consts::LOG2_E.cast())).map(exp2)
     } else {
@@ -282,6 +288,11 @@ impl<C: Real> Norm<C> for LayerNormRow {
         clear_padding(values);
         let squares = slots.total(|sums, at| values[at].fma(values[at], sums));
         Spread { count, mean, squares }
+    }
+
+    #[inline]
+    fn mean(row: Spread<C>) -> C {
+        row.mean
     }
 
     #[inline]
