@@ -64,6 +64,7 @@ macro_rules! dispatch {
 pub(crate) use dispatch;
 
 /// Python's tuple `(address, dtype, shape, strides)`. The strides count elements.
+#[derive(PartialEq)]
 pub struct Array {
     pub address: u64,
     pub dtype: DType,

@@ -10,10 +10,12 @@ mod error;
 #[cfg(feature = "images")]
 mod exported;
 mod kernels;
+mod loss;
 mod memory;
+mod norm;
 mod reduce;
-mod rows;
 mod sample;
+mod softmax;
 
 use pyo3::prelude::*;
 
@@ -21,8 +23,13 @@ use pyo3::prelude::*;
 mod _native {
     #[pymodule_export]
     use super::{
-        along::cumulative, along::sort, device::Device, reduce::reduce, rows::normalize,
+        along::{cumulative, sort},
+        device::Device,
+        loss::cross_entropy,
+        norm::{add_and_normalize, normalize, normalize_backward},
+        reduce::reduce,
         sample::sample,
+        softmax::{softmax, softmax_backward},
     };
 
     #[cfg(feature = "images")]

@@ -18,6 +18,17 @@ use tilefold::{Buffer, Tensor, TensorMut};
 /// A copy keeps its address modulo this, and so takes the kernels that the original would.
 const ALIGNMENT: u64 = 16;
 
+/// `call.option(memory.tensor(array)?)` if there is an `array`, and otherwise `call`.
+macro_rules! optional {
+    ($call:ident.$option:ident($memory:ident.$tensor:ident($array:ident))) => {
+        match $array {
+            Some(array) => $call.$option($memory.$tensor(array)?),
+            None => $call,
+        }
+    };
+}
+pub(crate) use optional;
+
 /// The memory that a call will use.
 #[must_use]
 pub struct Call<'d> {

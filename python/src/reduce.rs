@@ -3,16 +3,17 @@
 use crate::array::{Array, DType, Scalar, dispatch};
 use crate::device::Device;
 use crate::error::{Result, invalid};
-use crate::kernels::find;
+use crate::kernels::find_as;
 use crate::memory::Memory;
 use pyo3::prelude::*;
 use tilefold::TensorMut;
 use tilefold::element::{Element, Float};
 use tilefold::op::{All, Any, ArgMax, ArgMin, LogSumExp, Max, Min, Product, Sum, Welford};
-use tilefold::ops::{In, Mean, Reduce, Reduction};
+use tilefold::ops::{In, Mean, Reduce, Reduction, Variance};
 
 struct Job<'a> {
     memory: &'a Memory<'a>,
+    reproducible: bool,
     x: &'a Array,
     axes: &'a [isize],
     y: &'a Array,
@@ -20,7 +21,8 @@ struct Job<'a> {
 
 impl Job<'_> {
     fn fill<T: Element + Scalar, R: Reduction<T>>(&self, y: TensorMut<'_, R::Out>) -> Result<()> {
-        let call = find::<Reduce<T, R>>()?.over(self.memory.tensor(self.x)?, self.axes);
+        let call = find_as::<Reduce<T, R>>(self.reproducible)?
+            .over(self.memory.tensor(self.x)?, self.axes);
         let workspace = self.memory.workspace(call.workspace_bytes()?)?;
         Ok(call.workspace(workspace).run(y)?)
     }
@@ -45,6 +47,7 @@ impl Job<'_> {
             }
             "prod" => dispatch!(dtype, [f16, bf16, f32, f64, i64], |T| self.run::<T, Product>()),
             "mean" => dispatch!(dtype, floats, |T| self.run::<T, Mean>()),
+            "var" => dispatch!(dtype, [f32, f64], |T| self.run::<T, Variance>()),
             "var_mean" => dispatch!(dtype, floats, |T| self.moments::<T>()),
             "logsumexp" => dispatch!(dtype, floats, |T| self.run::<T, LogSumExp>()),
             "amax" => dispatch!(dtype, numbers, |T| self.run::<T, Max>()),
@@ -64,10 +67,11 @@ pub fn reduce(
     py: Python<'_>,
     device: &Device,
     name: &str,
+    reproducible: bool,
     x: Array,
     axes: Vec<isize>,
     y: Array,
 ) -> Result<()> {
     let call = device.call().reads(&x).writes(&y);
-    call.run(py, |memory| Job { memory, x: &x, axes: &axes, y: &y }.named(name))
+    call.run(py, |memory| Job { memory, reproducible, x: &x, axes: &axes, y: &y }.named(name))
 }

@@ -3,8 +3,8 @@
 use crate::array::{Array, Scalar, dispatch};
 use crate::device::Device;
 use crate::error::Result;
-use crate::kernels::find;
-use crate::memory::{Call, Memory};
+use crate::kernels::find_as;
+use crate::memory::{Call, Memory, optional};
 use pyo3::prelude::*;
 use tilefold::element::Float;
 use tilefold::ops::{Sample, Setting};
@@ -45,23 +45,20 @@ type Outputs = (Array, Option<Array>, Option<Array>);
 
 fn run<T: Float<Compute = f32> + Scalar>(
     memory: &Memory<'_>,
+    reproducible: bool,
     logits: &Array,
     Settings(seed, offset, temperature, top_k, top_p, min_p): &Settings,
     (tokens, log_probs, raw_log_probs): &Outputs,
 ) -> Result<()> {
-    let mut call = find::<Sample<T>>()?
+    let call = find_as::<Sample<T>>(reproducible)?
         .draw(memory.tensor(logits)?, seed.setting(memory)?)
         .offset(offset.setting(memory)?)
         .temperature(temperature.setting(memory)?)
         .top_k(top_k.setting(memory)?)
         .top_p(top_p.setting(memory)?)
         .min_p(min_p.setting(memory)?);
-    if let Some(y) = log_probs {
-        call = call.log_probs(memory.tensor_mut(y)?);
-    }
-    if let Some(y) = raw_log_probs {
-        call = call.raw_log_probs(memory.tensor_mut(y)?);
-    }
+    let call = optional!(call.log_probs(memory.tensor_mut(log_probs)));
+    let call = optional!(call.raw_log_probs(memory.tensor_mut(raw_log_probs)));
     let workspace = memory.workspace(call.workspace_bytes()?)?;
     Ok(call.workspace(workspace).run(memory.tensor_mut(tokens)?)?)
 }
@@ -71,6 +68,7 @@ fn run<T: Float<Compute = f32> + Scalar>(
 pub fn sample(
     py: Python<'_>,
     device: &Device,
+    reproducible: bool,
     logits: Array,
     settings: Settings,
     outputs: Outputs,
@@ -78,7 +76,11 @@ pub fn sample(
     let call = settings.read_by(device.call()).reads(&logits);
     call.writes(&outputs.0).writes(&outputs.1).writes(&outputs.2).run(py, |memory| {
         dispatch!(logits.dtype, [f16, bf16, f32], |T| run::<T>(
-            memory, &logits, &settings, &outputs
+            memory,
+            reproducible,
+            &logits,
+            &settings,
+            &outputs
         ))
     })
 }

@@ -1,5 +1,7 @@
 """PyTorch's own descriptions of the operations, with their samples."""
 
+import functools
+import inspect
 import os
 
 import pytest
@@ -16,6 +18,14 @@ def short_name(op):
 
 def ours(op):
     return getattr(tf, short_name(op))
+
+
+def modes(op):
+    """Our function, and its reproducible form if it has one."""
+    function = ours(op)
+    if "reproducible" not in inspect.signature(function).parameters:
+        return [function]
+    return [function, functools.partial(function, reproducible=True)]
 
 
 # The binary `max` and `min` are no reductions.

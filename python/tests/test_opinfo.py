@@ -1,9 +1,22 @@
 """Each operation against PyTorch's, on the samples and error inputs that PyTorch tests its own with."""
 
+import itertools
+
 import pytest
 import tilefold.torch as tf
 import torch
-from opinfos import OPS, THOROUGH, as_function, call, each_op, ours, samples, short_name, some
+from opinfos import (
+    OPS,
+    THOROUGH,
+    as_function,
+    call,
+    each_op,
+    modes,
+    ours,
+    samples,
+    short_name,
+    some,
+)
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing._internal.opinfo.core import SampleInput
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -71,8 +84,8 @@ def test_samples(op, tally):
             expected = expected_of(op, sample)
             if op.name in SORTS:
                 expected = with_stable_indices(op, sample, expected)
-            for each in (sample, sample.noncontiguous()):
-                found = call(ours(op), each)
+            for function, each in itertools.product(modes(op), (sample, sample.noncontiguous())):
+                found = call(function, each)
                 assert type(found) is type(expected)
                 torch.testing.assert_close(
                     found, expected, equal_nan=True, msg=lambda why, each=each: f"{why}\n{each}"
@@ -145,10 +158,11 @@ def test_gradients_are_as_accurate_as_those_of_pytorch(op, tally):
 @each_differentiable
 def test_gradcheck(op, tally):
     torch.manual_seed(0)
-    for sample in some(op.sample_inputs("cpu", torch.float64, requires_grad=True), most=3):
-        function, inputs = as_function(ours(op), sample)
-        assert gradcheck(function, inputs, fast_mode=True)
-        assert gradgradcheck(function, inputs, fast_mode=True)
+    for sample in some(op.sample_inputs("cpu", torch.float64, requires_grad=True), most=2):
+        for mode in modes(op):
+            function, inputs = as_function(mode, sample)
+            assert gradcheck(function, inputs, fast_mode=True)
+            assert gradgradcheck(function, inputs, fast_mode=True)
         tally["passed"] += 1
 
 

@@ -10,6 +10,10 @@ _Whole: TypeAlias = tuple[int, _Array | None]
 _Real: TypeAlias = tuple[float, _Array | None]
 _Settings: TypeAlias = tuple[_Whole, _Whole, _Real, _Whole, _Real, _Real]
 
+# A norm's mean and reciprocal deviation; then its weight, bias and epsilon, with those.
+_Saved: TypeAlias = tuple[_Array | None, _Array]
+_Norm: TypeAlias = tuple[_Array | None, _Array | None, float, _Saved]
+
 class _Owner(Protocol):
     def data_ptr(self) -> int: ...
 
@@ -36,7 +40,9 @@ class ExportedKernel:
     def launch(self, device: Device, grid: Sequence[int], arguments: Sequence[object]) -> None: ...
 
 def load(directory: str | os.PathLike[str]) -> list[ExportedKernel]: ...
-def reduce(device: Device, name: str, x: _Array, axes: Sequence[int], y: _Array) -> None: ...
+def reduce(
+    device: Device, name: str, reproducible: bool, x: _Array, axes: Sequence[int], y: _Array
+) -> None: ...
 def cumulative(device: Device, name: str, x: _Array, axis: int, y: _Array) -> None: ...
 def sort(
     device: Device,
@@ -46,15 +52,28 @@ def sort(
     first: int | None,
     outputs: tuple[_Array, _Array],
 ) -> None: ...
-def normalize(
+def softmax(device: Device, log: bool, reproducible: bool, x: _Array, y: _Array) -> None: ...
+def softmax_backward(
+    device: Device, log: bool, reproducible: bool, arrays: Sequence[_Array]
+) -> None: ...
+def normalize(device: Device, reproducible: bool, norm: _Norm, x: _Array, y: _Array) -> None: ...
+def add_and_normalize(device: Device, norm: _Norm, arrays: Sequence[_Array]) -> None: ...
+def normalize_backward(
     device: Device,
-    name: str,
-    x: _Array,
-    affine: tuple[_Array | None, _Array | None, float],
-    y: _Array,
+    forward: tuple[_Array, _Array | None, _Saved],
+    dy: _Array,
+    gradients: tuple[_Array, _Array | None, _Array | None],
+) -> None: ...
+def cross_entropy(
+    device: Device,
+    logits: _Array,
+    target: tuple[_Array, int, float, str, bool],
+    loss: _Array | None,
+    backward: tuple[_Array, _Array] | None,
 ) -> None: ...
 def sample(
     device: Device,
+    reproducible: bool,
     logits: _Array,
     settings: _Settings,
     outputs: tuple[_Array, _Array | None, _Array | None],

@@ -1,21 +1,11 @@
 """The module of exporter.rs, exported once. `scripts/python build` builds that program."""
 
 import json
-import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 import tilefold
-
-
-@pytest.fixture(scope="session")
-def examples():
-    if not hasattr(tilefold._native, "load"):
-        pytest.skip("this build has no images: set TILEFOLD_TARGETS=sm_90,gfx942")
-    target = os.environ.get("CARGO_TARGET_DIR") or Path(__file__).parents[3] / "target"
-    return Path(target).resolve() / "python/debug/examples"
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 import tilefold
 import torch
-from producer import DEVICE_TYPE, IS_CUDA, Array, captured, driver, new_stream
+from mock_driver import IS_CUDA, captured, driver, new_stream
+from producer import DEVICE_TYPE, Array
 from tilefold import InvalidError, UnavailableError
 
 X = np.arange(8, dtype="f4")

@@ -1,10 +1,7 @@
 """A DLPack library of a few lines, whose arrays lie in the emulated driver's memory."""
 
-import contextlib
 import ctypes
-import os
 from ctypes import (
-    byref,
     c_char_p,
     c_int32,
     c_int64,
@@ -16,43 +13,9 @@ from ctypes import (
 )
 
 import numpy as np
+from mock_driver import IS_CUDA, allocate, download, upload
 
-IS_CUDA = os.environ["MOCK_GPU"].startswith("sm_")
 DEVICE_TYPE = 2 if IS_CUDA else 10
-driver = ctypes.CDLL("libcuda.so.1" if IS_CUDA else "libamdhip64.so")
-
-
-def call(cuda, hip, *arguments):
-    words = (c_uint64(each) if isinstance(each, int) else each for each in arguments)
-    assert getattr(driver, cuda if IS_CUDA else hip)(*words) == 0
-
-
-def made_by(cuda, hip, *arguments):
-    """The handle that a function puts at its first argument."""
-    call(cuda, hip, byref(handle := c_uint64()), *arguments)
-    return handle.value
-
-
-if IS_CUDA:
-    call("cuCtxSetCurrent", None, made_by("cuDevicePrimaryCtxRetain", None, 0))
-
-
-def new_stream():
-    return made_by("cuStreamCreate", "hipStreamCreateWithFlags", 1)
-
-
-@contextlib.contextmanager
-def captured(stream):
-    """Holds back what `stream` is given until the block ends. Waiting for it is an error meanwhile."""
-    call("cuStreamBeginCapture_v2", "hipStreamBeginCapture", stream, 0)
-    try:
-        yield
-    finally:
-        call("cuStreamEndCapture", "hipStreamEndCapture", stream, byref(graph := c_uint64()))
-    ready = made_by("cuGraphInstantiateWithFlags", "hipGraphInstantiateWithFlags", graph, 0)
-    call("cuGraphLaunch", "hipGraphLaunch", ready, stream)
-
-
 Deleter = ctypes.CFUNCTYPE(None, c_void_p)
 
 
@@ -87,29 +50,12 @@ class Array:
     def __init__(self, host, view=lambda host: host, *, flags=0, device=(DEVICE_TYPE, 0)):
         self.host, self.view, self.flags, self.device = host, view(host), flags, device
         self.streams, self.lent, self.returned = [], [], 0
-        self.address = made_by("cuMemAllocAsync", "hipMalloc", host.nbytes, 0)
-        kind = () if IS_CUDA else (1,)
-        call(
-            "cuMemcpyHtoDAsync_v2",
-            "hipMemcpyAsync",
-            self.address,
-            host.ctypes.data,
-            host.nbytes,
-            *kind,
-            0,
-        )
+        self.address = allocate(host.nbytes)
+        upload(self.address, host.ctypes.data, host.nbytes)
 
     def tolist(self):
-        copy, kind = np.empty_like(self.host), () if IS_CUDA else (2,)
-        call(
-            "cuMemcpyDtoHAsync_v2",
-            "hipMemcpyAsync",
-            copy.ctypes.data,
-            self.address,
-            copy.nbytes,
-            *kind,
-            0,
-        )
+        copy = np.empty_like(self.host)
+        download(copy.ctypes.data, self.address, copy.nbytes)
         return copy.tolist()
 
     def __dlpack_device__(self):

@@ -4,14 +4,18 @@ GPU tensors run on the current stream. CPU tensors run where `tilefold.cpu` says
 """
 
 from ._extremes import all, amax, amin, any, argmax, argmin, max, min
-from ._norm import layer_norm, rms_norm
-from ._reduce import logsumexp, mean, prod, std, std_mean, sum, var, var_mean
+from ._loss import cross_entropy
+from ._norm import add_layer_norm, add_rms_norm, layer_norm, rms_norm
+from ._reduce import mean, prod, sum
 from ._sample import sample
 from ._scan import cumprod, cumsum, logcumsumexp
-from ._softmax import log_softmax, softmax
+from ._softmax import log_softmax, logsumexp, softmax
 from ._sort import argsort, sort, topk
+from ._variance import std, std_mean, var, var_mean
 
 __all__ = [
+    "add_layer_norm",
+    "add_rms_norm",
     "all",
     "amax",
     "amin",
@@ -19,6 +23,7 @@ __all__ = [
     "argmax",
     "argmin",
     "argsort",
+    "cross_entropy",
     "cumprod",
     "cumsum",
     "layer_norm",

@@ -17,7 +17,7 @@ def _define(
 ) -> Callable[[Tensor, Sequence[int], bool], Tensor]:
     @operator(name)
     def reduction(x: Tensor, dims: Sequence[int], keepdim: bool) -> Tensor:
-        return reduce(name, x, dims, keepdim, dtype or x.dtype)
+        return reduce(name, x, dims, keepdim, dtype or x.dtype, False)
 
     return reduction
 

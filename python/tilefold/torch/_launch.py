@@ -1,6 +1,7 @@
 """Describes PyTorch's tensors and streams to the native module."""
 
 import functools
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
@@ -56,6 +57,16 @@ def common_device(*arguments: object) -> torch.device:
     return first
 
 
+def has_values(x: Tensor) -> bool:
+    return not (x.is_meta or isinstance(x, FakeTensor))
+
+
+def as_matrix(x: Tensor) -> Tensor:
+    """`x` as rows that are contiguous and one stride apart. It is copied only if they are not."""
+    matrix = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    return matrix if matrix.stride(1) == 1 else matrix.contiguous()
+
+
 def launch(function: Callable[..., None], *arguments: Any) -> None:
     """Calls a function of the native module, on the device of the tensors among `arguments`.
 
@@ -63,7 +74,7 @@ def launch(function: Callable[..., None], *arguments: Any) -> None:
     launches is its own fake.
     """
     device = common_device(*arguments)
-    if device.type == "meta" or isinstance(next(_tensors(arguments)), FakeTensor):
+    if not has_values(next(_tensors(arguments))):
         return
     described = map(_described, arguments)
     if device.type == "cpu":

@@ -1,64 +1,126 @@
 """RMSNorm and LayerNorm."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from .. import _native
 from ._arguments import FLOATS, HALVES, check, compute_dtype, is_widened
-from ._launch import launch
-from ._operator import Saved, gradient, operator
+from ._launch import as_matrix, launch
+from ._operator import Saved, gradient, is_differentiated_again, operator
 from ._reduce import mean
 from ._reduce import sum as sum_of
 
-
-def _rows(name: str, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
-    y = x.new_empty(x.shape)
-    weight, bias = (None if each is None else each.contiguous() for each in (weight, bias))
-    launch(_native.normalize, name, x, (weight, bias, eps), y)
-    return y
+Gradients = tuple[Tensor | None, ...]
 
 
-@operator("rms_norm")
-def _rms_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
-    return _rows("rms_norm", x, weight, bias, eps)
+def _contiguous(vector: Tensor | None) -> Tensor | None:
+    return None if vector is None else vector.contiguous()
 
 
-@operator("layer_norm")
-def _layer_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
-    return _rows("layer_norm", x, weight, bias, eps)
+def _statistics(x: Tensor, centred: bool) -> tuple[Tensor, Tensor]:
+    """Room for each row's mean, which is empty for RMSNorm, and for its reciprocal deviation."""
+    rstds = x.new_empty(x.shape[:-1], dtype=compute_dtype(x))
+    return torch.empty_like(rstds) if centred else rstds.new_empty(0), rstds
 
 
-def _composed(is_centred: bool, saved: Saved, grad: Tensor) -> tuple[Tensor | None, ...]:
-    """The gradients of the input, the weight and the bias, from differentiable operations."""
-    (x, weight), eps = saved.tensors, saved.options[2]
+def _saved(means: Tensor, rstds: Tensor, centred: bool) -> tuple[Tensor | None, Tensor]:
+    return means.view(-1) if centred else None, rstds.view(-1)
+
+
+@operator("norm")
+def _norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    centred: bool,
+    reproducible: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """LayerNorm if `centred`, and else RMSNorm. It also gives what the backward needs."""
+    y, (means, rstds) = x.new_empty(x.shape), _statistics(x, centred)
+    norm = (_contiguous(weight), _contiguous(bias), eps, _saved(means, rstds, centred))
+    launch(_native.normalize, reproducible, norm, x, y)
+    return y, means, rstds
+
+
+@operator("add_norm")
+def _add_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    centred: bool,
+    residual: Tensor,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The same of `x + residual`, and then that sum."""
+    y, total, (means, rstds) = x.new_empty(x.shape), x.new_empty(x.shape), _statistics(x, centred)
+    norm = (_contiguous(weight), _contiguous(bias), eps, _saved(means, rstds, centred))
+    launch(_native.add_and_normalize, norm, tuple(map(as_matrix, (x, residual, y, total))))
+    return y, means, rstds, total
+
+
+@operator("norm_backward")
+def _norm_backward(
+    grad: Tensor,
+    x: Tensor,
+    weight: Tensor | None,
+    means: Tensor,
+    rstds: Tensor,
+    centred: bool,
+    wanted: list[bool],
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of the input, and of the weight and the bias, which are empty unless `wanted`."""
+    of_x = x.new_empty(x.shape)
+    of_weight, of_bias = (x.new_empty(x.shape[-1] if each else 0) for each in wanted)
+    forward = (as_matrix(x), _contiguous(weight), _saved(means, rstds, centred))
+    gradients = (as_matrix(of_x), of_weight if wanted[0] else None, of_bias if wanted[1] else None)
+    launch(_native.normalize_backward, forward, as_matrix(grad), gradients)
+    return of_x, of_weight, of_bias
+
+
+def _composed_backward(
+    grad: Tensor, x: Tensor, weight: Tensor | None, eps: float, centred: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The same from operations that have gradients of their own."""
     x, grad = x.to(compute_dtype(x)), grad.to(compute_dtype(x))
 
-    def centred(rows: Tensor) -> Tensor:
-        return rows - mean(rows, -1, True) if is_centred else rows
+    def shifted(rows: Tensor) -> Tensor:
+        return rows - mean(rows, -1, True) if centred else rows
 
-    def over_rows(terms: Tensor) -> Tensor:
-        return sum_of(terms.unsqueeze(0).flatten(0, -2), 0)
-
-    x = centred(x)
-    scale = (mean(x * x, -1, True) + eps).rsqrt()
-    unit, weighted = x * scale, grad if weight is None else grad * weight
-    return (
-        scale * (centred(weighted) - unit * mean(weighted * unit, -1, True)),
-        over_rows(grad * unit) if saved.wanted[1] else None,
-        over_rows(grad) if saved.wanted[2] else None,
-    )
+    x = shifted(x)
+    rstd = (mean(x * x, -1, True) + eps).rsqrt()
+    unit, weighted = x * rstd, grad if weight is None else grad * weight
+    of_x = rstd * (shifted(weighted) - unit * mean(weighted * unit, -1, True))
+    return of_x, sum_of(as_matrix(grad * unit), 0), sum_of(as_matrix(grad), 0)
 
 
-@gradient(_rms_norm, lambda arguments, output: arguments[:2])
-def _(saved: Saved, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return _composed(False, saved, grad)
+def _gradients(saved: Saved, grad: Tensor) -> Gradients:
+    """Those of the rows that were normalised, of the weight and of the bias."""
+    (x, weight, means, rstds), (eps, centred) = saved.tensors, saved.options[2:4]
+    wanted = list(saved.wanted[1:3])
+    if is_differentiated_again():
+        of_x, of_weight, of_bias = _composed_backward(grad, x, weight, eps, centred)
+    else:
+        of_x, of_weight, of_bias = _norm_backward(grad, x, weight, means, rstds, centred, wanted)
+    return of_x, of_weight if wanted[0] else None, of_bias if wanted[1] else None
 
 
-@gradient(_layer_norm, lambda arguments, output: arguments[:2])
-def _(saved: Saved, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return _composed(True, saved, grad)
+@gradient(_norm, lambda arguments, outputs: (*arguments[:2], *outputs[1:]))
+def _(saved: Saved, grad: Tensor | None, *of_statistics: Any) -> Gradients:
+    return () if grad is None else _gradients(saved, grad)
+
+
+@gradient(_add_norm, lambda arguments, outputs: (outputs[3], arguments[1], *outputs[1:3]))
+def _(
+    saved: Saved, grad: Tensor | None, of_means: Any, of_rstds: Any, of_total: Tensor | None
+) -> Gradients:
+    of_x, *of_affine = (None, None, None) if grad is None else _gradients(saved, grad)
+    if of_total is not None:
+        of_x = of_total if of_x is None else of_x + of_total
+    return of_x, *of_affine, None, None, of_x
 
 
 def _check_shapes(x: Tensor, shape: list[int], weight: Tensor | None, bias: Tensor | None) -> None:
@@ -94,22 +156,58 @@ def _dtypes(name: str, x: Tensor, *affine: Tensor | None) -> tuple[torch.dtype, 
     return dtype, x.dtype
 
 
-def _normalize(
+def _operands(
     name: str,
     x: Tensor,
-    normalized_shape: Sequence[int],
+    shape: Sequence[int],
     weight: Tensor | None,
     bias: Tensor | None,
     eps: float | None,
-) -> Tensor:
+) -> tuple[tuple[Tensor, Tensor | None, Tensor | None, float, bool], torch.dtype]:
+    """The first arguments of an operator, and the dtype of the result."""
     dtype, result = _dtypes(name, x, weight, bias)
-    shape = list(normalized_shape)
-    _check_shapes(x, shape, weight, bias)
+    _check_shapes(x, list(shape), weight, bias)
     eps = torch.finfo(compute_dtype(x)).eps if eps is None else eps
-    affine = [None if each is None else each.flatten().to(dtype) for each in (weight, bias)]
-    rows = _rms_norm if name == "rms_norm" else _layer_norm
-    y = rows(x.flatten(-len(shape)).to(dtype), affine[0], affine[1], eps).to(result)
-    return y if len(shape) == 1 else y.view(x.shape)
+    weight, bias = (None if each is None else each.flatten().to(dtype) for each in (weight, bias))
+    return (x.flatten(-len(shape)).to(dtype), weight, bias, eps, name == "layer_norm"), result
+
+
+def _shaped(rows: Tensor, like: Tensor) -> Tensor:
+    return rows if rows.dim() == like.dim() else rows.view(like.shape)
+
+
+def _normalize(
+    name: str,
+    x: Tensor,
+    shape: Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float | None,
+    reproducible: bool,
+) -> Tensor:
+    operands, dtype = _operands(name, x, shape, weight, bias, eps)
+    return _shaped(_norm(*operands, reproducible)[0].to(dtype), x)
+
+
+def _add_and_normalize(
+    name: str,
+    x: Tensor,
+    residual: Tensor,
+    shape: Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float | None,
+    reproducible: bool,
+) -> tuple[Tensor, Tensor]:
+    for each in (x, residual):
+        check(f"add_{name}", each, FLOATS)
+    is_alike = (x.shape, x.dtype) == (residual.shape, residual.dtype)
+    if reproducible or not is_alike or _dtypes(name, x, weight, bias)[0] != x.dtype:
+        total = x + residual
+        return _normalize(name, total, shape, weight, bias, eps, reproducible), total
+    operands, _ = _operands(name, x, shape, weight, bias, eps)
+    y, _, _, total = _add_norm(*operands, residual.flatten(-len(shape)))
+    return _shaped(y, x), _shaped(total, x)
 
 
 def rms_norm(
@@ -117,9 +215,11 @@ def rms_norm(
     normalized_shape: Sequence[int],
     weight: Tensor | None = None,
     eps: float | None = None,
+    *,
+    reproducible: bool = False,
 ) -> Tensor:
     """As `torch.nn.functional.rms_norm`."""
-    return _normalize("rms_norm", input, normalized_shape, weight, None, eps)
+    return _normalize("rms_norm", input, normalized_shape, weight, None, eps, reproducible)
 
 
 def layer_norm(
@@ -128,6 +228,42 @@ def layer_norm(
     weight: Tensor | None = None,
     bias: Tensor | None = None,
     eps: float = 1e-5,
+    *,
+    reproducible: bool = False,
 ) -> Tensor:
     """As `torch.nn.functional.layer_norm`."""
-    return _normalize("layer_norm", input, normalized_shape, weight, bias, eps)
+    return _normalize("layer_norm", input, normalized_shape, weight, bias, eps, reproducible)
+
+
+def add_rms_norm(
+    input: Tensor,
+    residual: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+    *,
+    reproducible: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """The `rms_norm` of `input + residual`, and that sum.
+
+    It is one launch if the two have one shape and the norm needs no wider dtype, unless `reproducible`.
+    """
+    return _add_and_normalize(
+        "rms_norm", input, residual, normalized_shape, weight, None, eps, reproducible
+    )
+
+
+def add_layer_norm(
+    input: Tensor,
+    residual: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    *,
+    reproducible: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """As `add_rms_norm`, for `layer_norm`."""
+    return _add_and_normalize(
+        "layer_norm", input, residual, normalized_shape, weight, bias, eps, reproducible
+    )

@@ -9,11 +9,11 @@ from torch import Tensor
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def operator(name: str) -> Callable[[Function], Function]:
+def operator(name: str, writes: tuple[str, ...] = ()) -> Callable[[Function], Function]:
     """Makes `torch.ops.tilefold.NAME` of a function that allocates its outputs and launches."""
 
     def register(function: Function) -> Function:
-        registered = torch.library.custom_op(f"tilefold::{name}", function, mutates_args=())
+        registered = torch.library.custom_op(f"tilefold::{name}", function, mutates_args=writes)
         registered.register_fake(function)
         return cast(Function, registered)
 
@@ -23,7 +23,7 @@ def operator(name: str) -> Callable[[Function], Function]:
 class Saved(NamedTuple):
     """What a gradient knows of its operator's call."""
 
-    tensors: tuple[Tensor, ...]
+    tensors: tuple[Any, ...]
     """Those that it has asked to keep."""
     shape: torch.Size
     """That of the first argument."""
@@ -38,18 +38,21 @@ def gradient(
 ) -> Callable[[Function], Function]:
     """Registers `formula(saved, *grads)`, which gives the gradients of the first arguments.
 
-    `keeps(arguments, output)` picks the tensors that it needs.
+    `keeps(arguments, output)` picks the tensors that it needs. Of several outputs, one that has not
+    been used has None for its gradient.
     """
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*keeps(inputs, output))
+        ctx.set_materialize_grads(False)
         ctx.shape = inputs[0].shape
         ctx.options = tuple(None if isinstance(each, Tensor) else each for each in inputs[1:])
 
     def register(formula: Function) -> Function:
-        def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
             wanted = ctx.needs_input_grad
-            found = formula(Saved(ctx.saved_tensors, ctx.shape, ctx.options, wanted), *grads)
+            saved = Saved(ctx.saved_tensors, ctx.shape, ctx.options, wanted)
+            found = None if all(grad is None for grad in grads) else formula(saved, *grads)
             leading = found if isinstance(found, tuple) else (found,)
             return leading + (None,) * (len(wanted) - len(leading))
 

@@ -72,13 +72,24 @@ def native_settings(wholes: list[int], reals: list[float], arrays: Arrays) -> tu
 
 @operator("sample")
 def _sample(
-    logits: Tensor, wholes: list[int], reals: list[float], arrays: Arrays, log_probs: str | None
+    logits: Tensor,
+    wholes: list[int],
+    reals: list[float],
+    arrays: Arrays,
+    log_probs: str | None,
+    reproducible: bool,
 ) -> tuple[Tensor, Tensor]:
     rows = logits.shape[:-1]
     tokens = logits.new_empty(rows, dtype=torch.int64)
     found = logits.new_empty(rows if log_probs else [0], dtype=torch.float32)
     reports = (found if log_probs == kind else None for kind in ("filtered", "raw"))
-    launch(_native.sample, logits, native_settings(wholes, reals, arrays), (tokens, *reports))
+    launch(
+        _native.sample,
+        reproducible,
+        logits,
+        native_settings(wholes, reals, arrays),
+        (tokens, *reports),
+    )
     return tokens, found
 
 
@@ -93,6 +104,7 @@ def sample(
     top_p: Real = 1.0,
     min_p: Real = 0.0,
     log_probs: None = None,
+    reproducible: bool = False,
 ) -> Tensor: ...
 @overload
 def sample(
@@ -105,6 +117,7 @@ def sample(
     top_p: Real = 1.0,
     min_p: Real = 0.0,
     log_probs: Literal["filtered", "raw"],
+    reproducible: bool = False,
 ) -> tuple[Tensor, Tensor]: ...
 def sample(
     logits: Tensor,
@@ -116,6 +129,7 @@ def sample(
     top_p: Real = 1.0,
     min_p: Real = 0.0,
     log_probs: Literal["filtered", "raw"] | None = None,
+    reproducible: bool = False,
 ) -> Tensor | tuple[Tensor, Tensor]:
     """Draws a token from each row of `logits`, whose last dim is the vocabulary.
 
@@ -138,5 +152,5 @@ def sample(
     if log_probs not in (None, "filtered", "raw"):
         raise ValueError(f'`log_probs` is "filtered", "raw" or None, not {log_probs!r}')
     settings = split_settings(logits.shape[:-1], seed, offset, temperature, top_k, top_p, min_p)
-    tokens, found = _sample(logits.detach(), *settings, log_probs)
+    tokens, found = _sample(logits.detach(), *settings, log_probs, reproducible)
     return tokens if log_probs is None else (tokens, found)

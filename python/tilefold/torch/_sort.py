@@ -29,7 +29,7 @@ def _topk(x: Tensor, dim: int, largest: bool, k: int) -> tuple[Tensor, Tensor]:
 
 @gradient(_sort, lambda arguments, outputs: (outputs[1],))
 @gradient(_topk, lambda arguments, outputs: (outputs[1],))
-def _(saved: Saved, grad: Tensor, grad_of_indices: Tensor) -> Tensor:
+def _(saved: Saved, grad: Tensor, grad_of_indices: None) -> Tensor:
     return grad.new_zeros(saved.shape).scatter(saved.options[0], saved.tensors[0], grad)
 
 

@@ -64,6 +64,8 @@ pub struct Gpu {
     has_faulted: bool,
     pub launches: u64,
     pub copies: u64,
+    pub waits: u64,
+    pub allocations: u64,
 }
 
 /// Work runs under this lock, so all of it has one order.
@@ -152,6 +154,7 @@ impl Gpu {
 
     pub fn wait(&mut self, stream: Handle) -> Outcome {
         self.refuse_capture(stream)?;
+        self.waits += 1;
         ensure(!self.has_faulted, Failure::LaunchFailure)
     }
 
@@ -161,6 +164,7 @@ impl Gpu {
         buffer.write(0, &vec![0xff; len]);
         let address = buffer.address();
         self.memory.insert(address, buffer);
+        self.allocations += 1;
         Ok(address)
     }
 

@@ -11,7 +11,8 @@
 //!
 //! Its addresses are the emulator's, so the host cannot read them. Work runs when it is submitted, or
 //! when its graph is launched. As on a GPU, a fault is an error of every later wait and copy, and new
-//! memory is not zero. `mock_launches` and `mock_copies` count what it has been asked for.
+//! memory is not zero. `mock_launches`, `mock_copies`, `mock_waits` and `mock_allocations` count what it
+//! has been asked for. A copy is a wait too.
 
 /// Defines functions of a driver. Each body gives an [`Outcome`](gpu::Outcome).
 macro_rules! exports {
@@ -39,4 +40,14 @@ extern "C" fn mock_launches() -> u64 {
 #[unsafe(no_mangle)]
 extern "C" fn mock_copies() -> u64 {
     gpu::gpu().copies
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mock_waits() -> u64 {
+    gpu::gpu().waits
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn mock_allocations() -> u64 {
+    gpu::gpu().allocations
 }
