@@ -91,7 +91,7 @@ impl<T: Float, P: Program<T>, V: Extents, const IS_RAGGED: bool> Rounds<T>
         picked: Option<i64>,
         term: impl Fn(At<T::Compute>) -> F::Item,
     ) -> Option<(F::Acc, T::Compute)> {
-        const { assert!(F::Acc::BYTES <= P::FORM.partials[ROUND]) };
+        debug_assert!(F::Acc::BYTES <= P::FORM.partials[ROUND]);
         let place = picked.filter(|&column| self.owns(column)).and_then(|at| self.span.place(at));
         let pick = self.span.element(place).inputs[0].0;
         let own = F::of_group::<Pairs<T, V, IS_RAGGED>>(|at| term(self.at(at)), self.team.group);

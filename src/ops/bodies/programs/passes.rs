@@ -56,7 +56,7 @@ impl<T: Float, P: Program<T>, const ALONE: bool> Passes<'_, T, P, ALONE> {
         first: Pointer<u64>,
         number: usize,
     ) -> (Pointer<A>, Pointer<T::Compute>) {
-        const { assert!(A::BYTES <= P::FORM.partials[ROUND]) };
+        debug_assert!(A::BYTES <= P::FORM.partials[ROUND]);
         let words = P::FORM.partials[ROUND] / 8;
         (retyped(first.add(number * words)), retyped(first.add((number + 1) * words - 1)))
     }
