@@ -2,9 +2,9 @@
 
 use super::coefficients::LOG1P;
 use super::exponential::{near_zero, reduce};
-use super::parts::{at_least, at_most, by_width, is_single, ln_2, number, split, two_to};
+use super::parts::{Whole, at_least, at_most, by_width, is_single, ln_2, number, split, two_to};
 use super::{fma, sqrt};
-use crate::element::{Element, Real};
+use crate::element::{Element, Number, Real};
 
 /// e to the power `x`. A subnormal result is kept.
 #[inline]
@@ -23,6 +23,15 @@ pub(crate) fn decay<T: Real>(x: T) -> T {
     let (r, k) = reduce(x.greater_number(by_width(-88.0, -709.0)));
     let scale = two_to::<T>(k);
     fma(scale, near_zero(r), scale)
+}
+
+/// 2 to the power of an `x` that is not positive, and otherwise as [`decay`].
+#[inline]
+pub(crate) fn binary_decay(x: f32) -> f32 {
+    let x = x.greater_number(-127.0);
+    let k = Whole::nearest(x, 1.0);
+    let scale = two_to::<f32>(k.integer);
+    fma(scale, near_zero((x - k.value) * core::f32::consts::LN_2), scale)
 }
 
 /// The natural logarithm. That of 1 is 0.

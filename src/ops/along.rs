@@ -72,6 +72,25 @@ impl<'a, T: Value> Along<'a, T> {
         Ok(Along { x: x.clone(), axis: place, lens, strides })
     }
 
+    /// The same for a shard of the axis, which has lines even if they are empty.
+    pub fn of_shard(x: &Tensor<'a, T>, axis: isize, most_bits: u32) -> Result<Self, Error> {
+        let along = Along::new(x, axis, most_bits)?;
+        if along.lens[1] > 0 {
+            return Ok(along);
+        }
+        let (before, after) = (&x.shape()[..along.axis], &x.shape()[along.axis + 1..]);
+        let lens = [before.iter().product(), 0, after.iter().product()];
+        Ok(Along { lens, strides: Some([0; 3]), ..along })
+    }
+
+    /// The shape in words, with `_` for the axis.
+    pub fn shape_of_any_shard(&self) -> String {
+        let name = |(axis, len): (usize, &usize)| {
+            if axis == self.axis { "_".into() } else { len.to_string() }
+        };
+        format!("[{}]", self.x.shape().iter().enumerate().map(name).collect::<Vec<_>>().join(", "))
+    }
+
     /// The same, for kernels that take only contiguous lines.
     pub fn with_contiguous_lines(self) -> Self {
         Along { strides: self.strides.filter(|&[_, own, _]| own == 1), ..self }

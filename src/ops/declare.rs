@@ -92,14 +92,30 @@ macro_rules! __operations {
     };
 
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: TopK<$t:ty>; $($rest:tt)*) => {
-        $crate::__operations_select! { @top_k $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_number::<$t>() }, $t>, [
+        $crate::__operations_select! { @top_k $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_number::<$t>() }, $t>, [] [
+            short: THREADS = short_top_k();
+            long: SELECT_THREADS = top_k(memory);
+        ] $($rest)* }
+    };
+
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<TopK<$t:ty>>; $($rest:tt)*) => {
+        $crate::__operations_select! { @top_k $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_number::<$t>() }, $t>, [merge] [
             short: THREADS = short_top_k();
             long: SELECT_THREADS = top_k(memory);
         ] $($rest)* }
     };
 
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Sample<$t:ty>; $($rest:tt)*) => {
-        $crate::__operations_select! { @draw $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_logit::<$t>() }, $t>, FastExponential [
+        $crate::__operations_select! { @drawing $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_logit::<$t>() }, $t>, FastExponential [] [
+            logits: View<__k::Checked<{ __k::is_logit::<$t>() }, $t>>,
+            temperatures: View<f32>, top_ks: View<u32>, top_ps: View<f32>, min_ps: View<f32>,
+            seeds: View<u64>, offsets: View<u64>, tokens: ViewMut<i64>, log_probs: ViewMut<f32>,
+            raw_log_probs: ViewMut<f32>, cutoffs: ViewMut<f32>,
+        ] $($rest)* }
+    };
+
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<Sample<$t:ty>>; $($rest:tt)*) => {
+        $crate::__operations_select! { @draw $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_logit::<$t>() }, $t>, ReproducibleExponential [shard] [
             logits: View<__k::Checked<{ __k::is_logit::<$t>() }, $t>>,
             temperatures: View<f32>, top_ks: View<u32>, top_ps: View<f32>, min_ps: View<f32>,
             seeds: View<u64>, offsets: View<u64>, tokens: ViewMut<i64>, log_probs: ViewMut<f32>,

@@ -73,7 +73,7 @@ macro_rules! __operations_programs {
             streamed: [programs::BLOCK] = streamed[__k::programs::Reduced<$r>](meeting);
             walked: [THREADS] = walked[$r]();
         ] [compact] [] [$crate::ops::Reduce<$t, $r>]
-            [$crate::ops::Reduce::__reproducible(|call| call.run(&__KERNELS))] $($rest)* }
+            [$crate::ops::Reduce::__reproducible(|call| call.run(&__KERNELS), __KERNELS.form.name, __KERNELS.compact.unwrap())] $($rest)* }
     };
 
     (@kernels $head:tt [$($done:tt)*] [$($doc:literal)*] $vis:vis, $name:ident $t:ty, $program:ty,

@@ -3,9 +3,10 @@
 
 use super::Reduction;
 use super::bodies::programs::{Form, ProgramPlan, ROUNDS, StripPlan};
-use super::bodies::select::{SamplePlan, TopKPlan};
+use super::bodies::select::sharded::{Search, ShardPlan};
+use super::bodies::select::{MergePlan, SamplePlan, TopKPlan};
 use super::bodies::{Acc, ColumnPlan, Finish, NormPlan, RowPlan, ScanPlan, SortPlan, Walk};
-use crate::element::Float;
+use crate::element::{Float, Value};
 use crate::tile::Aliased;
 use crate::{Device, Error, Tensor, TensorMut};
 
@@ -130,11 +131,25 @@ pub type Ranker<T> = for<'a> unsafe fn(
     TopKPlan,
 ) -> Result<(), Error>;
 
+/// A number of blocks, the views of [`Merging`](super::bodies::select::Merging), and their plan.
+pub type Merger<T> = for<'a> fn(
+    &Device,
+    usize,
+    Tensor<'a, T>,
+    Tensor<'a, i64>,
+    Tensor<'a, (u32, u32)>,
+    TensorMut<'a, T>,
+    TensorMut<'a, i64>,
+    MergePlan,
+) -> Result<(), Error>;
+
 /// The kernels of top-k.
 #[derive(Clone, Copy)]
 pub struct TopKKernels<T> {
     pub short: Ranker<T>,
     pub long: Ranker<T>,
+    /// Only the reproducible form has it.
+    pub merge: Option<Merger<T>>,
     pub compact: Compact<T>,
 }
 
@@ -151,14 +166,56 @@ pub struct SampleTensors<'a, T> {
     pub log_probs: TensorMut<'a, f32>,
     pub raw_log_probs: TensorMut<'a, f32>,
     pub cutoffs: TensorMut<'a, f32>,
-    pub meetings: TensorMut<'a, u64>,
-    pub leaders: TensorMut<'a, u32>,
 }
+
+impl<T: Value> SampleTensors<'_, T> {
+    /// Whether any filter has an array.
+    pub(super) fn has_arrays(&self) -> bool {
+        self.temperatures.span() + self.top_ks.span() + self.top_ps.span() + self.min_ps.span() > 0
+    }
+
+    /// The same for one launch, which has some rows of the logits.
+    pub(super) fn with_logits<'b>(&'b mut self, logits: Tensor<'b, T>) -> SampleTensors<'b, T> {
+        SampleTensors {
+            logits,
+            temperatures: self.temperatures.clone(),
+            top_ks: self.top_ks.clone(),
+            top_ps: self.top_ps.clone(),
+            min_ps: self.min_ps.clone(),
+            seeds: self.seeds.clone(),
+            offsets: self.offsets.clone(),
+            tokens: self.tokens.reborrow(),
+            log_probs: self.log_probs.reborrow(),
+            raw_log_probs: self.raw_log_probs.reborrow(),
+            cutoffs: self.cutoffs.reborrow(),
+        }
+    }
+}
+
+/// A number of blocks, the tensors, those of [`Teamwork`](super::bodies::select::Teamwork), and their plan.
+pub type Sampler<T> = for<'a> unsafe fn(
+    &Device,
+    usize,
+    SampleTensors<'a, T>,
+    (TensorMut<'a, u64>, TensorMut<'a, u32>),
+    SamplePlan,
+) -> Result<(), Error>;
+
+/// The same with the tensors of [`Exchanging`](super::bodies::select::sharded::Exchanging).
+pub type ShardSampler<T> = for<'a> unsafe fn(
+    &Device,
+    usize,
+    SampleTensors<'a, T>,
+    (TensorMut<'a, Search>, Tensor<'a, u32>, TensorMut<'a, u32>),
+    ShardPlan,
+) -> Result<(), Error>;
 
 /// The kernels of sampling.
 #[derive(Clone, Copy)]
 pub struct SampleKernels<T> {
-    pub sample: unsafe fn(&Device, usize, SampleTensors<'_, T>, SamplePlan) -> Result<(), Error>,
+    pub sample: Sampler<T>,
+    /// Only the reproducible form has it.
+    pub shard: Option<ShardSampler<T>>,
     pub compact: Compact<T>,
 }
 

@@ -40,6 +40,8 @@ mod declare_select;
 mod reduction;
 
 #[cfg(not(tilefold_device))]
+mod across;
+#[cfg(not(tilefold_device))]
 mod add_norm;
 #[cfg(not(tilefold_device))]
 mod along;
@@ -53,6 +55,8 @@ mod cumulative;
 pub(crate) mod launchers;
 #[cfg(not(tilefold_device))]
 mod layout;
+#[cfg(all(not(tilefold_device), feature = "nccl"))]
+mod nccl;
 #[cfg(not(tilefold_device))]
 mod norm_backward;
 #[cfg(not(tilefold_device))]
@@ -120,4 +124,6 @@ pub use top_k::{TopK, TopKCall};
 /// | `Reduce<T, R>` | floats, with `Sum`, `Mean`, `Variance`, `LogSumExp`, `Max`, `Min`, `ArgMax` or `ArgMin`, and no `init` |
 /// | `Softmax<T>`, `LogSoftmax<T>`, `SoftmaxBackward<T>`, `LogSoftmaxBackward<T>` | floats |
 /// | `RmsNorm<T>`, `LayerNorm<T>`, `CrossEntropy<T>` | floats |
+/// | `Sample<T>`, `TopK<T>` | the types of `O` |
+/// | `Sample<T>`, `TopK<T>` | the types of the plain forms |
 pub type Reproducible<O> = O;

@@ -1,7 +1,7 @@
 //! Reductions of whole tensors.
 
 use super::bodies::{Acc, Finish, box_len};
-use super::launchers::{Mode, ReduceKernels, Reducer};
+use super::launchers::{Compact, Mode, ReduceKernels, Reducer};
 use super::layout::{self, Axis, Extent, PerAxis, invalid};
 use super::programs::Reducible;
 use super::ranks::{self, Ranks};
@@ -20,6 +20,8 @@ const NAMED_AXES: usize = 17;
 /// [`Reduction`] lists the operators and their types.
 pub struct Reduce<T, R: Reduction<T>> {
     kernels: Kernels<T, R>,
+    /// The reproducible form's name and its kernel that copies, for [`run_across`](Self::run_across).
+    pub(super) across: Option<(&'static str, Compact<T>)>,
 }
 
 /// Only a float has the kernels of a program, so they hide behind [`Reducible::run`].
@@ -29,12 +31,16 @@ type Kernels<T, R> = Mode<ReduceKernels<T, R>, Hidden<T, <R as Reduction<T>>::Ou
 impl<T: Element, R: Reduction<T>> Reduce<T, R> {
     #[doc(hidden)]
     pub const fn __new(kernels: ReduceKernels<T, R>) -> Self {
-        Reduce { kernels: Mode::Fast(kernels) }
+        Reduce { kernels: Mode::Fast(kernels), across: None }
     }
 
     #[doc(hidden)]
-    pub const fn __reproducible(run: Hidden<T, R::Out>) -> Self {
-        Reduce { kernels: Mode::Reproducible(run) }
+    pub const fn __reproducible(
+        run: Hidden<T, R::Out>,
+        name: &'static str,
+        compact: Compact<T>,
+    ) -> Self {
+        Reduce { kernels: Mode::Reproducible(run), across: Some((name, compact)) }
     }
 
     /// Sets up a reduction of `x` over `axes`. A negative axis counts from the end.

@@ -147,11 +147,18 @@ impl<T: Value> Buffer<T> {
     pub fn read(&self, first: usize, values: &mut [T]) -> Result<(), Error> {
         let address = self.locate(first, values.len())?;
         self.check_written(address, values.len())?;
+        // SAFETY: `locate` checked the range.
+        unsafe { Self::download(&self.device, address, values) }
+    }
+
+    /// # Safety
+    /// So many values at `address` are live, and the caller may read them.
+    unsafe fn download(device: &Device, address: usize, values: &mut [T]) -> Result<(), Error> {
         let mut staging = Self::staging(values.len())?;
         for (part, values) in values.chunks_mut(Self::STAGED).enumerate() {
             let staging = &mut staging[..values.len() * T::BYTES];
-            // SAFETY: `locate` checked the range.
-            unsafe { self.device.0.download(address + part * Self::STAGED * T::BYTES, staging)? };
+            // SAFETY: the caller's promise.
+            unsafe { device.0.download(address + part * Self::STAGED * T::BYTES, staging)? };
             for (bytes, value) in staging.chunks_exact(T::BYTES).zip(values) {
                 *value = from_words(|i| {
                     let (mut word, size) = ([0; 4], Self::bytes_of_word(i));
@@ -169,6 +176,16 @@ impl<T: Value> Buffer<T> {
         values.try_reserve_exact(self.len).map_err(|_| Error::OutOfMemory { bytes: self.bytes })?;
         values.resize(self.len, T::ZEROED);
         self.read(0, &mut values)?;
+        Ok(values)
+    }
+}
+
+impl<T: Value> Tensor<'_, T> {
+    /// A copy of its [`span`](Self::span), after the launches so far.
+    pub(crate) fn download(&self) -> Result<Vec<T>, Error> {
+        let mut values = vec![T::ZEROED; self.span()];
+        // SAFETY: a tensor may read its span.
+        unsafe { Buffer::download(self.device(), self.address() as usize, &mut values)? };
         Ok(values)
     }
 }

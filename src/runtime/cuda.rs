@@ -35,7 +35,7 @@ struct Cuda {
     set_attribute: SetAttribute,
 }
 
-pub(super) fn failed(call: &'static str) -> impl Fn(DriverError) -> Error {
+pub(crate) fn failed(call: &'static str) -> impl Fn(DriverError) -> Error {
     move |DriverError(code)| Error::Driver { call, code: code as u32, name: format!("{code:?}") }
 }
 

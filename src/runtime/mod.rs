@@ -11,7 +11,7 @@ pub(crate) mod argument;
 mod back_end;
 mod buffer;
 #[cfg(feature = "cuda")]
-mod cuda;
+pub(crate) mod cuda;
 #[cfg(feature = "cuda")]
 mod cudarc_slice;
 mod device;

@@ -44,7 +44,7 @@ mod own {
 }
 
 /// The flags are those of `scripts/test`, so that only the library itself is built.
-fn drivers() -> Drivers {
+pub fn drivers() -> Drivers {
     static LIBRARY: LazyLock<String> = LazyLock::new(|| {
         let mut build = Command::new(env!("CARGO"));
         build.args(["build", "--locked", "--workspace", "--all-features", "--message-format=json"]);

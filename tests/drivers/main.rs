@@ -5,6 +5,7 @@
 mod allocations;
 mod computing;
 mod mock;
+mod nccl;
 mod opening;
 mod threads;
 

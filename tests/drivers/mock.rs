@@ -29,6 +29,7 @@ impl Drivers {
         }
         // cudarc tries this name first, and a machine with a GPU has it too.
         std::os::unix::fs::symlink(NAMES[0], drivers.directory().join("libcuda.so")).unwrap();
+        std::os::unix::fs::symlink(NAMES[0], drivers.directory().join("libnccl.so")).unwrap();
         drivers
     }
 

@@ -6,7 +6,7 @@ use tilefold::{Buffer, Device, Error, Target};
 
 pub type Outcome<T = ()> = Result<T, Error>;
 
-static GPU: LazyLock<Option<Device>> = LazyLock::new(|| {
+pub static GPU: LazyLock<Option<Device>> = LazyLock::new(|| {
     let device: Device = "auto".parse().unwrap();
     device.statistics().is_none().then_some(device)
 });

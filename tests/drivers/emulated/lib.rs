@@ -1,7 +1,8 @@
 //! A shared library that stands in for libcuda and libamdhip64, with the emulator as its one GPU.
 //!
 //! Build it with `cargo build --features emulator --example emulated_driver`, and link to it under the
-//! names `libcuda.so.1` and `libamdhip64.so.7` in a directory on `LD_LIBRARY_PATH`.
+//! names `libcuda.so.1` and `libamdhip64.so.7` in a directory on `LD_LIBRARY_PATH`. As
+//! `libnccl.so` it also connects ranks that are threads.
 //!
 //! | variable | meaning |
 //! |---|---|
@@ -30,6 +31,7 @@ macro_rules! exports {
 mod cuda;
 mod gpu;
 mod hip;
+mod nccl;
 mod pointers;
 
 #[unsafe(no_mangle)]

@@ -1,12 +1,16 @@
 //! The ready-made operations, against an `f64` reference.
 
+mod across;
 mod along;
 mod calls;
 mod every;
 mod norms;
 mod order;
+mod ranks;
 mod reductions;
 pub mod sample;
+mod sharded_sample;
+mod sharded_top_k;
 pub mod top_k;
 
 use crate::support::*;

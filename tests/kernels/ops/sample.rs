@@ -13,28 +13,28 @@ tilefold::operations! {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Asked {
-    temperature: f32,
-    top_k: u32,
-    top_p: f32,
-    min_p: f32,
-    seed: u64,
-    offset: u64,
+pub(super) struct Asked {
+    pub temperature: f32,
+    pub top_k: u32,
+    pub top_p: f32,
+    pub min_p: f32,
+    pub seed: u64,
+    pub offset: u64,
 }
 
-const PLAIN: Asked =
+pub(super) const PLAIN: Asked =
     Asked { temperature: 1.0, top_k: 0, top_p: 1.0, min_p: 0.0, seed: 0, offset: 0 };
 
 #[derive(Clone, Copy, Debug)]
-struct Given {
-    token: i64,
-    log_prob: f32,
-    raw_log_prob: f32,
-    cutoff: f32,
+pub(super) struct Given {
+    pub token: i64,
+    pub log_prob: f32,
+    pub raw_log_prob: f32,
+    pub cutoff: f32,
 }
 
 /// Runs `call` with all its outputs. Without `raw` it leaves that one zero.
-fn run<T: Float<Compute = f32>>(
+pub(super) fn run<T: Float<Compute = f32>>(
     device: &Device,
     call: SampleCall<'_, T>,
     rows: usize,
@@ -55,7 +55,7 @@ fn run<T: Float<Compute = f32>>(
 }
 
 /// Every setting is an array.
-fn with_arrays<T: Float<Compute = f32>>(
+pub(super) fn with_arrays<T: Float<Compute = f32>>(
     device: &Device,
     (op, logits, placed): (&Sample<T>, &[T], &Placed),
     rows: &[Asked],
@@ -72,7 +72,7 @@ fn with_arrays<T: Float<Compute = f32>>(
     run(device, call.top_k(&top_k).top_p(&top_p).min_p(&min_p), rows.len(), raw)
 }
 
-fn numbers<'a, T: Float<Compute = f32>>(
+pub(super) fn numbers<'a, T: Float<Compute = f32>>(
     op: &Sample<T>,
     logits: Tensor<'a, T>,
     asked: Asked,
@@ -113,7 +113,7 @@ fn least_kept(logits: &[f64], asked: Asked, slack: f64) -> f64 {
 }
 
 /// Holds a row's results to the reference, where it has drawn from `stream`.
-fn check_row<T: Element>(
+pub(super) fn check_row<T: Element>(
     logits: &[T],
     (asked, stream): (Asked, u64),
     given: Given,
@@ -151,7 +151,7 @@ fn check_row<T: Element>(
 }
 
 /// Flat, peaked, full of ties, nearly all masked, with an offset, or with its mass in a few groups.
-fn logits<T: Element>(len: usize, random: &mut SmallRng) -> Vec<T> {
+pub(super) fn logits<T: Element>(len: usize, random: &mut SmallRng) -> Vec<T> {
     let (kind, allowed) = (random.random_range(0..6), random.random_range(0..len));
     let mut logit = |at: usize| {
         let (flat, tail) =
@@ -169,7 +169,7 @@ fn logits<T: Element>(len: usize, random: &mut SmallRng) -> Vec<T> {
 }
 
 /// The three lowest bits of `filters` turn on top-k, top-p and min-p. With 8 it is greedy.
-fn asked(filters: usize, random: &mut SmallRng) -> Asked {
+pub(super) fn asked(filters: usize, random: &mut SmallRng) -> Asked {
     let mut pick = |bit: usize, off: f32, on: &[f32]| {
         if filters & bit == 0 { off } else { *on.choose(random).unwrap() }
     };

@@ -1,7 +1,7 @@
 //! The inputs and the outputs of sampling.
 
 use super::filters::Filters;
-use super::team::{Cover, Teamwork};
+use super::team::Cover;
 use crate::arch::back_end;
 use crate::element::Value;
 use crate::random::Philox;
@@ -25,8 +25,8 @@ crate::value! {
     }
 }
 
-/// A kernel's views. All but the logits and the workspace have an element for each row of the whole call,
-/// or are empty. The tokens are not.
+/// A kernel's views. All but the logits have an element for each row of the whole call, or are empty. The
+/// tokens are not.
 pub struct Drawing<T> {
     pub logits: View<T>,
     pub temperatures: View<f32>,
@@ -39,7 +39,6 @@ pub struct Drawing<T> {
     pub log_probs: ViewMut<f32>,
     pub raw_log_probs: ViewMut<f32>,
     pub cutoffs: ViewMut<f32>,
-    pub workspace: Teamwork,
 }
 
 /// # Safety

@@ -36,22 +36,22 @@ impl Filters {
     }
 
     #[inline]
-    pub(super) fn are_valid(self) -> bool {
+    pub fn are_valid(self) -> bool {
         self.facts & VALID != 0
     }
 
     #[inline]
-    pub(super) fn is_greedy(self) -> bool {
+    pub fn is_greedy(self) -> bool {
         self.facts & GREEDY != 0
     }
 
     #[inline]
-    pub(super) fn has_top_k(self) -> bool {
+    pub fn has_top_k(self) -> bool {
         self.facts & TOP_K != 0
     }
 
     #[inline]
-    pub(super) fn has_top_p(self) -> bool {
+    pub fn has_top_p(self) -> bool {
         self.facts & TOP_P != 0
     }
 

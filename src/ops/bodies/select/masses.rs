@@ -9,7 +9,8 @@ use super::super::vector::{Places, width};
 use super::keys::Ranking;
 use super::row::{Held, Row, Slots};
 use crate::arch::back_end;
-use crate::element::{Element, Float, Real};
+use crate::element::{Element, Float, Number, Real};
+use crate::math::exactly::binary_decay;
 use crate::math::{exp2, fma, ln};
 use crate::meta::{S, unroll};
 use crate::targets::instruction::Chunk;
@@ -39,6 +40,29 @@ impl Exponential for FastExponential {
     #[inline]
     fn exp2(x: f32) -> f32 {
         exp2(x)
+    }
+}
+
+/// Exactly rounded instructions alone.
+#[derive(Clone, Copy)]
+pub struct ReproducibleExponential;
+
+impl Exponential for ReproducibleExponential {
+    #[inline]
+    fn exp2(x: f32) -> f32 {
+        binary_decay(x)
+    }
+}
+
+/// The same for any argument, so that a mass can be taken of any logit. A greatest logit that has come from
+/// another rank is not to be trusted.
+#[derive(Clone, Copy)]
+pub(super) struct ClampedExponential;
+
+impl Exponential for ClampedExponential {
+    #[inline]
+    fn exp2(x: f32) -> f32 {
+        binary_decay(x.lesser_number(0.0))
     }
 }
 
@@ -167,6 +191,16 @@ impl<T: Float<Compute = f32>, E: Exponential> Masses<T, E> {
     pub fn log_probability(&self, logit: T, total: u64) -> f32 {
         let own =
             (f64::from(logit.cast::<f32>()) - f64::from(self.top)) / f64::from(self.temperature);
-        ((own - ln(total as f64 / f64::from(1u32 << MASS_BITS))) as f32).min(0.0)
+        let log = (own - ln(total as f64 / f64::from(1u32 << MASS_BITS))) as f32;
+        // A logit of -0 can give -0, and devices differ in which zero `min` takes. Adding zero gives +0.
+        log.min(0.0) + 0.0
+    }
+}
+
+impl<T: Float<Compute = f32>> Masses<T, ClampedExponential> {
+    #[inline]
+    pub fn of_any(&self, logit: T) -> u32 {
+        // SAFETY: this exponential is from 0 to 1, whatever the logit.
+        unsafe { self.of(logit) }
     }
 }

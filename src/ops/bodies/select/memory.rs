@@ -46,6 +46,13 @@ impl Extents for SampleMemory {
     const DIMS: &'static [usize] = &[list(u64::BYTES) / 4 + MOST_LISTED as usize * 2];
 }
 
+/// The words that sampling from a shard takes. It has no list.
+pub struct ShardMemory;
+
+impl Extents for ShardMemory {
+    const DIMS: &'static [usize] = &[list(u64::BYTES) / 4];
+}
+
 /// The same bytes as another type.
 #[inline]
 pub(super) fn recast<A: Value, B: Value>(pointer: Pointer<A>) -> Pointer<B> {

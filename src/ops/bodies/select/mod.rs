@@ -11,7 +11,7 @@
 //!
 //! Sampling without top-k also needs the sum of the row's [`masses`]. For that the blocks wait for the row's
 //! greatest logit while they still hold their parts. All sums are of integers, so no result depends on how
-//! the row was shared out.
+//! the row was shared out, among blocks or [among ranks](sharded).
 
 mod block;
 mod candidates;
@@ -22,18 +22,22 @@ mod keys;
 mod leaders;
 mod masses;
 mod memory;
+mod merge;
 mod radix;
 mod row;
 mod sample;
+pub mod sharded;
 mod short;
 mod team;
+mod top;
 mod top_k;
 
 pub use super::group::THREADS;
 pub use block::SELECT_THREADS;
 pub use drawing::{Drawing, SamplePlan};
-pub use masses::FastExponential;
-pub use memory::{SampleMemory, TopKMemory};
+pub use masses::{FastExponential, ReproducibleExponential};
+pub use memory::{SampleMemory, ShardMemory, TopKMemory};
+pub use merge::{MergePlan, Merging, merge_top_k};
 pub use sample::sample;
 pub use short::short_top_k;
 pub use team::{Cover, Teamwork};

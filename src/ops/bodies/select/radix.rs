@@ -37,18 +37,39 @@ pub(super) struct Round<K, W> {
 }
 
 impl<K: Unsigned, W: Unsigned> Round<K, W> {
+    #[inline]
+    fn bin(self, key: K) -> usize {
+        ((key - self.span.first) >> self.shift).cast::<u32>() as usize
+    }
+
     /// # Safety
     /// The span has `key`.
     #[inline]
     pub unsafe fn add(self, key: K, weight: u32) {
-        let bin = ((key - self.span.first) >> self.shift).cast::<u32>() as usize;
-        let [low, high] = self.histogram.words;
+        let (bin, [low, high]) = (self.bin(key), self.histogram.words);
         // SAFETY: the shift leaves fewer than `BINS`.
         unsafe {
             let before = add_to(low.add(bin), weight);
             // NVIDIA's addition of 64 bits to shared memory is a loop, and carries are few.
             if W::WORDS == 2 && before.overflowing_add(weight).1 {
                 add_to(high.add(bin), 1);
+            }
+        }
+    }
+}
+
+impl<K: Unsigned> Round<K, u64> {
+    /// [`add`](Self::add), for a weight of any size.
+    ///
+    /// # Safety
+    /// The span has `key`.
+    #[inline]
+    pub unsafe fn add_wide(self, key: K, weight: u64) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.add(key, weight as u32);
+            if weight >> 32 != 0 {
+                add_to(self.histogram.words[1].add(self.bin(key)), (weight >> 32) as u32);
             }
         }
     }
@@ -97,6 +118,21 @@ impl<W: Unsigned> Histogram<W> {
         unroll::<S<EACH>>(|bin| bins[bin] = from_words(|word| words[word].0[bin]));
         self.clear();
         bins
+    }
+
+    /// Hands a weight to the thread `to`. After a barrier, [`received`](Self::received) has it.
+    #[inline]
+    pub fn send(self, to: u32, weight: u32) {
+        let round = Round { span: Span { first: 0, last: BINS - 1 }, shift: 0, histogram: self };
+        // SAFETY: it is one of the bins. Neighbouring lanes take different ones, and so queue less.
+        unsafe { round.add(to % THREADS * EACH as u32 + thread() % EACH as u32, weight) };
+    }
+
+    /// The sum of the weights that were sent to this thread.
+    #[inline]
+    pub fn received(self) -> W {
+        let bins = self.take();
+        (bins[0] + bins[1]) + (bins[2] + bins[3])
     }
 
     /// Finds the key at the point that `point_of` makes of the total weight, if that is more than the point.

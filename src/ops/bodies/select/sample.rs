@@ -6,48 +6,14 @@ use super::drawing::{Drawing, RAW, SamplePlan, TEMPERED};
 use super::filters::Filters;
 use super::keys::{Ranking, Span};
 use super::leaders::Leaders;
-use super::masses::{Exponential, Masses};
+use super::masses::Exponential;
 use super::memory::{Memory, SampleMemory};
 use super::row::{Held, Row};
-use super::team::Team;
+use super::team::{Team, Teamwork};
+use super::top::Top;
 use crate::arch::{self, back_end};
 use crate::element::Float;
 use crate::tile::Shared;
-
-/// The key of a row's greatest logit.
-#[derive(Clone, Copy)]
-struct Top(u32);
-
-impl Top {
-    /// It passes for NaN.
-    const UNKNOWN: Top = Top(0);
-
-    #[inline]
-    fn is_infinity<T: Float>(self) -> bool {
-        self.0 == Ranking::<T, u32>::new(true).key_of_number(T::HIGHEST)
-    }
-
-    #[inline]
-    fn is_finite<T: Float>(self) -> bool {
-        let key = |x: T| Ranking::<T, u32>::new(true).key_of_number(x);
-        (key(T::HIGHEST) < self.0) & (self.0 < key(T::LOWEST))
-    }
-
-    #[inline]
-    fn is_greedy<T: Float>(self, filters: Filters) -> bool {
-        filters.is_greedy() | self.is_infinity::<T>()
-    }
-
-    /// The masses of the distribution `which`.
-    #[inline]
-    fn masses<T: Float<Compute = f32>, E: Exponential>(
-        self,
-        filters: Filters,
-        which: u32,
-    ) -> Masses<T, E> {
-        Masses::new(logit_of::<T>(self.0), if which == RAW { 1.0 } else { filters.temperature })
-    }
-}
 
 /// The team finds the greatest logit, and each unit leaves the sums of its masses while it still holds
 /// them: the tempered one if the filters need it, and the raw one if that is wanted. It gives those too.
@@ -107,14 +73,11 @@ unsafe fn last_kept<T: Float<Compute = f32>, E: Exponential>(
     sum: u64,
 ) -> Option<u32> {
     let top = Top(best[0]);
-    if !(filters.are_valid() & (top.is_finite::<T>() | top.is_infinity::<T>())) {
+    if !top.has_distribution::<T>(filters) {
         return None;
     }
     let (masses, is_greedy) = (top.masses::<T, E>(filters, TEMPERED), top.is_greedy::<T>(filters));
-    let mut of_min_p = if is_greedy { top.0 } else { masses.last_with(-1) };
-    if !is_greedy & (filters.min_p > 0.0) {
-        of_min_p = of_min_p.min(masses.last_of_ratio(filters.min_p));
-    }
+    let of_min_p = top.last_of_min_p(filters, masses);
     let selects = !is_greedy & (filters.has_top_k() | filters.has_top_p());
     let (mut bounds, mut total) = ((Span { first: top.0, last: of_min_p }, of_min_p), 0);
     if selects {
@@ -131,11 +94,12 @@ unsafe fn last_kept<T: Float<Compute = f32>, E: Exponential>(
 }
 
 /// # Safety
-/// `plan` was made for `views` and the grid, and each row is contiguous. The blocks of one row can all run
+/// `plan` was made for the views and the grid, and each row is contiguous. The blocks of one row can all run
 /// at once, unless no row needs its total mass and no raw log-probability is wanted.
 #[inline]
 pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
     views: Drawing<T>,
+    workspace: Teamwork,
     plan: SamplePlan,
     memory: &Shared<u32, SampleMemory>,
 ) {
@@ -143,7 +107,7 @@ pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
     let ranking = Ranking::<T, u32>::new(true);
     // SAFETY: the caller's promise. Masses are taken only where the row's greatest logit is finite.
     unsafe {
-        let (memory, team) = (Memory::new(memory.base()), Team::new(&plan.cover, &views.workspace));
+        let (memory, team) = (Memory::new(memory.base()), Team::new(&plan.cover, &workspace));
         let (block, number) = (&mut Block::new(memory), plan.first_row + team.line as usize);
         let row = Row::new(views.logits.parts().0, 1, &plan.cover, &team);
         let (filters, wants_raw) = (views.filters(&plan, number), views.raw_log_probs.cols() > 0);
@@ -183,9 +147,7 @@ pub unsafe fn sample<T: Float<Compute = f32>, E: Exponential>(
             let cutoff = last.map_or(f32::NAN, logit_of::<T>);
             views.report(number, token, cutoff, |which| match drawn {
                 None => f32::NAN,
-                Some(_) if top.is_infinity::<T>() | (filters.is_greedy() & (which == TEMPERED)) => {
-                    0.0
-                }
+                Some(_) if top.is_certain::<T>(filters, which) => 0.0,
                 Some((position, total)) => {
                     let total = if which == RAW { raw_total } else { total };
                     top.masses::<T, E>(filters, which).log_probability(row.at(position), total)

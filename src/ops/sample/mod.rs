@@ -1,5 +1,7 @@
 //! Draws a token from each row of logits.
 
+mod sharded;
+
 use super::along::{Along, flat_output};
 use super::bodies::select::{Filters, SamplePlan};
 use super::launchers::{SampleKernels, SampleTensors};
@@ -48,7 +50,8 @@ use crate::{Buffer, Device, Error, Tensor, TensorMut};
 /// of [`exp2`](crate::math::exp2). A sum or a ratio within 2^-20 of `top_p` or `min_p` counts as reaching it.
 ///
 /// A row's results do not depend on the batch, the strides or the run. Between vendors `exp2` differs in
-/// its last bits, and so on rare occasions does a token.
+/// its last bits, and so on rare occasions does a token. [`Reproducible<Sample<T>>`](super::Reproducible)
+/// has the same bits everywhere, and can also [run sharded](SampleCall::run_sharded).
 pub struct Sample<T> {
     kernels: SampleKernels<T>,
 }
@@ -261,14 +264,18 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
         Ok(tokens)
     }
 
-    /// Starts it into `tokens`.
-    pub fn run<'y>(self, tokens: impl Into<TensorMut<'y, i64>>) -> Result<(), Error> {
-        let ((along, filters, needs), device) = (self.plan()?, self.logits.device());
-        let shape = &self.logits.shape()[..along.axis];
-        let mut tokens = flat_output("the tensor of tokens", tokens.into(), shape)?;
+    /// The call's tensors, once they and the workspace are found to fit, and to lie apart.
+    fn tensors(
+        &mut self,
+        tokens: TensorMut<'a, i64>,
+        needs: Needs,
+    ) -> Result<SampleTensors<'a, T>, Error> {
+        let (device, shape) = (self.logits.device(), self.logits.shape());
+        let shape = &shape[..shape.len() - 1];
+        let tokens = flat_output("the tensor of tokens", tokens, shape)?;
         let mut reports = [empty(device), empty(device), empty(device)];
-        for ((report, given), name) in reports.iter_mut().zip(self.reports).zip(REPORTS) {
-            if let Some(given) = given {
+        for ((report, given), name) in reports.iter_mut().zip(&mut self.reports).zip(REPORTS) {
+            if let Some(given) = given.take() {
                 *report = flat_output(name, given, shape)?;
             }
         }
@@ -303,10 +310,38 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
         if let Some(given) = &self.workspace {
             needs.check(given, &all)?;
         }
+        let [log_probs, raw_log_probs, cutoffs] = reports;
+        Ok(SampleTensors {
+            logits: self.logits.clone(),
+            temperatures,
+            top_ks,
+            top_ps,
+            min_ps,
+            seeds,
+            offsets,
+            tokens,
+            log_probs,
+            raw_log_probs,
+            cutoffs,
+        })
+    }
 
-        let has_arrays = temperatures.span() + top_ks.span() + top_ps.span() + min_ps.span() > 0;
-        let [seed, offset] = [self.seed, self.offset].map(|setting| setting.number.unwrap_or(0));
-        let may_wait = has_arrays || filters.needs_total() || reports[1].span() > 0;
+    /// Those that are numbers, with zero in the place of an array.
+    fn seed_and_offset(&self) -> [u64; 2] {
+        [&self.seed, &self.offset].map(|setting| setting.number.unwrap_or(0))
+    }
+
+    /// Starts it into `tokens`.
+    pub fn run<'y>(self, tokens: impl Into<TensorMut<'y, i64>>) -> Result<(), Error> {
+        // This gives the call and the tokens one lifetime.
+        SampleCall::alone(self, tokens.into())
+    }
+
+    fn alone(mut self, tokens: TensorMut<'a, i64>) -> Result<(), Error> {
+        let ((along, filters, needs), device) = (self.plan()?, self.logits.device());
+        let mut tensors = self.tensors(tokens, needs)?;
+        let (has_arrays, [seed, offset]) = (tensors.has_arrays(), self.seed_and_offset());
+        let may_wait = has_arrays || filters.needs_total() || tensors.raw_log_probs.span() > 0;
         // Blocks that wait take at most a quarter of the GPU, so that other streams cannot starve them.
         let teams = Teams::new::<T>(
             along.lens[1],
@@ -320,23 +355,9 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
                 |piece| {
                     let (cover, blocks) =
                         (teams.cover(piece.lines), piece.lines.count as usize * teams.parts);
-                    let [log_probs, raw_log_probs, cutoffs] =
-                        reports.each_mut().map(TensorMut::reborrow);
-                    let tensors = SampleTensors {
-                        logits: piece.x,
-                        temperatures: temperatures.clone(),
-                        top_ks: top_ks.clone(),
-                        top_ps: top_ps.clone(),
-                        min_ps: min_ps.clone(),
-                        seeds: seeds.clone(),
-                        offsets: offsets.clone(),
-                        tokens: tokens.reborrow(),
-                        log_probs,
-                        raw_log_probs,
-                        cutoffs,
-                        meetings: parts.counters.reborrow(),
-                        leaders: parts.partials.reborrow().reinterpret(),
-                    };
+                    let tensors = tensors.with_logits(piece.x);
+                    let workspace =
+                        (parts.counters.reborrow(), parts.partials.reborrow().reinterpret());
                     let plan = SamplePlan {
                         cover,
                         first_row: piece.first_output,
@@ -348,7 +369,7 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
                     // SAFETY: the plan and the grid cover these rows, the arrays have all rows, `needs`
                     // sized the workspace, and no more blocks wait for one another than the device runs at
                     // once.
-                    unsafe { (kernels.sample)(device, blocks, tensors, plan) }
+                    unsafe { (kernels.sample)(device, blocks, tensors, workspace, plan) }
                 },
             )
         })

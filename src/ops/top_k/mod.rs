@@ -1,5 +1,7 @@
 //! The first few of each line of a tensor.
 
+mod sharded;
+
 use super::along::Along;
 use super::bodies::group::{Group, THREADS};
 use super::bodies::select::{EACH_OF_SHORT, LONGEST_SHORT, MOST_LISTED, TopKPlan};
@@ -80,6 +82,12 @@ impl<'a, T: Number> TopKCall<'a, T> {
         if k > len {
             return invalid(format!("there are no top {k} on an axis of {len} elements"));
         }
+        let (teams, needs) = self.plan_for(&along)?;
+        Ok((along, teams, needs))
+    }
+
+    fn plan_for(&self, along: &Along<'a, T>) -> Result<(Teams, Needs), Error> {
+        let (k, len) = (self.k, along.lens[1]);
         if k > MOST_LISTED as usize {
             return invalid(format!(
                 "`TopK` takes a k of at most {MOST_LISTED}, not {k}: use `Sort` with `first({k})`"
@@ -87,7 +95,7 @@ impl<'a, T: Number> TopKCall<'a, T> {
         }
         let teams = Teams::new::<T>(len, usize::MAX);
         let needs = Needs { copy_bytes: along.copy_bytes(), ..teams.needs(along.lines()) };
-        Ok((along, teams, needs))
+        Ok((teams, needs))
     }
 
     /// The shape of the values, and of the indices.
