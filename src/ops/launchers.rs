@@ -227,8 +227,8 @@ pub struct ProgramTensors<'a, T: Float, Out> {
     pub given: [Tensor<'a, T::Compute>; 2],
     pub labels: Tensor<'a, i64>,
     pub results: [TensorMut<'a, Out>; 2],
-    pub gathered: [Tensor<'a, u64>; ROUNDS],
-    pub partials: TensorMut<'a, u64>,
+    pub gathered: [Tensor<'a, u32>; ROUNDS],
+    pub partials: TensorMut<'a, u32>,
     pub counters: TensorMut<'a, u64>,
     pub scratch: TensorMut<'a, u32>,
 }

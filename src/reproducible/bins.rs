@@ -14,7 +14,6 @@
 //! no difference whether a bin is dropped early or late, and integers add up in any order.
 
 use super::total::Total;
-use crate::arch::lanes;
 use crate::element::Real;
 use crate::math::fma;
 use crate::math::parts::{by_width, is_single, two_to};
@@ -132,7 +131,7 @@ impl<C: Real, const RANGE: u8> Binning<C, RANGE> {
         let mut peak = 0;
         if const { RANGE == NOT_NEGATIVE } {
             unroll::<N>(|at| peak = high_word(values[at]).max(peak));
-        } else if const { is_single::<C>() } && lanes::is_nvidia() {
+        } else if const { is_single::<C>() && cfg!(target_arch = "nvptx64") } {
             // There the magnitude is part of the instruction.
             let mut largest = values[0].magnitude();
             unroll::<N>(|at| {

@@ -2,7 +2,7 @@
 //!
 //! | function | `f32` | `f64` |
 //! |---|---|---|
-//! | [`exp`] | 1 ulp | 1 ulp |
+//! | [`exp`] | 1 ulp | 2 ulp |
 //! | [`ln`] | 1 ulp | 2 ulp |
 //! | [`rsqrt`] | 1 ulp | 1 ulp |
 //! | [`tanh`] | 2 ulp | 2 ulp |

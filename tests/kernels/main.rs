@@ -25,6 +25,7 @@ mod ops;
 #[cfg(feature = "emulator")]
 mod profile;
 mod quantize;
+mod reproducible;
 mod scalars;
 mod scans;
 mod shapes;

@@ -23,9 +23,9 @@ pub struct Room<'a> {
 /// What a launch does of the rounds.
 struct Pass<'a> {
     known: usize,
-    gathered: [Tensor<'a, u64>; ROUNDS],
+    gathered: [Tensor<'a, u32>; ROUNDS],
     /// Where its first round ends it.
-    partials: Option<TensorMut<'a, u64>>,
+    partials: Option<TensorMut<'a, u32>>,
 }
 
 impl<T: Float, Out: Value> Job<'_, T, Out> {
@@ -93,17 +93,17 @@ impl<T: Float, Out: Value> Job<'_, T, Out> {
         // Without ranks, the partials of the rounds lie at the start of the scratch.
         let own_bytes = if ranks.is_some() { 0 } else { rows * plan::partial_bytes(&form) };
         let (own, scratch) = room.scratch.split_at(own_bytes)?;
-        let (mut own, room) = (own.reinterpret::<u64>(), &mut Room { scratch, ..room });
+        let (mut own, room) = (own.reinterpret::<u32>(), &mut Room { scratch, ..room });
         let (mut received, mut kept): ([Option<Buffer<u8>>; ROUNDS], [_; ROUNDS]) =
-            (Default::default(), std::array::from_fn(|_| empty::<u64>(device)));
+            (Default::default(), std::array::from_fn(|_| empty::<u32>(device)));
         let sources = ranks.as_ref().map_or(1, |ranks| ranks.size());
-        let (words, skipped) = (form.partials.map(|bytes| rows * bytes / 8), self.skipped);
+        let (words, skipped) = (form.partials.map(|bytes| rows * bytes / 4), self.skipped);
         let mut rounds =
             (0..ROUNDS).filter(|&round| words[round] > 0 && Some(round) != skipped).peekable();
         while let Some(round) = rounds.next() {
             let gathered = known(&received, &kept, sources)?;
             if let Some(ranks) = ranks.as_deref_mut() {
-                let mut sent = device.zeros::<u8>(8 * words[round])?;
+                let mut sent = device.zeros::<u8>(4 * words[round])?;
                 let partials = Some(TensorMut::from(&mut sent).reinterpret());
                 self.pass(&choice, room, Pass { known: round, gathered, partials })?;
                 received[round] = Some(ranks::gather(ranks, device, &sent)?);
@@ -197,9 +197,9 @@ impl<T: Float, Out: Value> Job<'_, T, Out> {
 /// The partials of each round so far, with a row for each of their `sources`.
 fn known<'a>(
     received: &'a [Option<Buffer<u8>>; ROUNDS],
-    kept: &'a [TensorMut<'_, u64>; ROUNDS],
+    kept: &'a [TensorMut<'_, u32>; ROUNDS],
     sources: usize,
-) -> Result<[Tensor<'a, u64>; ROUNDS], Error> {
+) -> Result<[Tensor<'a, u32>; ROUNDS], Error> {
     let [a, b, c] = std::array::from_fn(|round| {
         let all = received[round]
             .as_ref()

@@ -3,15 +3,20 @@
 mod across;
 mod along;
 mod calls;
+mod cross_entropy;
 mod every;
+mod laid;
 mod norms;
 mod order;
 mod ranks;
 mod reductions;
+mod reproducible;
 pub mod sample;
+mod sharded_rows;
 mod sharded_sample;
 mod sharded_top_k;
 pub mod top_k;
+mod training;
 
 use crate::support::*;
 use rand::prelude::*;

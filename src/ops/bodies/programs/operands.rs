@@ -75,8 +75,8 @@ pub struct Operands<T: Float, Out> {
     pub labels: View<i64>,
     pub results: [ViewMut<Out>; 2],
     /// The partials of each round that is known, source by source; and those of the round that stops.
-    pub gathered: [View<u64>; ROUNDS],
-    pub partials: ViewMut<u64>,
+    pub gathered: [View<u32>; ROUNDS],
+    pub partials: ViewMut<u32>,
     /// The boxes of mail or the counters of a relay; and the relay's partials or the sums of the strips.
     pub counters: ViewMut<u64>,
     pub scratch: ViewMut<u32>,

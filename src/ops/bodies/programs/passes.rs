@@ -53,12 +53,12 @@ impl<T: Float, P: Program<T>, const ALONE: bool> Passes<'_, T, P, ALONE> {
     /// The place of the accumulator and of the picked element in the partial `number` from `first` on.
     #[inline]
     fn partial<A: Value, const ROUND: usize>(
-        first: Pointer<u64>,
+        first: Pointer<u32>,
         number: usize,
     ) -> (Pointer<A>, Pointer<T::Compute>) {
         debug_assert!(A::BYTES <= P::FORM.partials[ROUND]);
-        let words = P::FORM.partials[ROUND] / 8;
-        (retyped(first.add(number * words)), retyped(first.add((number + 1) * words - 1)))
+        let words = P::FORM.partials[ROUND] / 4;
+        (retyped(first.add(number * words)), retyped(first.add((number + 1) * words - 2)))
     }
 
     /// The result of a round that an earlier launch has done.
