@@ -1,5 +1,7 @@
 """Registers functions as PyTorch's custom operators, with their fakes and gradients."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -9,11 +11,24 @@ from torch import Tensor
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _aligned(argument: object) -> object:
+    """Weights that are mapped from a file may start at any byte. Those of distilgpt2 do."""
+    if isinstance(argument, Tensor) and argument.data_ptr() % argument.element_size():
+        return argument.clone()
+    return argument
+
+
 def operator(name: str, writes: tuple[str, ...] = ()) -> Callable[[Function], Function]:
     """Makes `torch.ops.tilefold.NAME` of a function that allocates its outputs and launches."""
 
     def register(function: Function) -> Function:
-        registered = torch.library.custom_op(f"tilefold::{name}", function, mutates_args=writes)
+        written = [each in writes for each in inspect.signature(function).parameters]
+
+        @functools.wraps(function)
+        def run(*arguments: object) -> object:
+            return function(*(x if written[at] else _aligned(x) for at, x in enumerate(arguments)))
+
+        registered = torch.library.custom_op(f"tilefold::{name}", run, mutates_args=writes)
         registered.register_fake(function)
         return cast(Function, registered)
 
