@@ -6,14 +6,18 @@ GPU tensors run on the current stream. CPU tensors run where `tilefold.cpu` says
 from ._extremes import all, amax, amin, any, argmax, argmin, max, min
 from ._loss import cross_entropy
 from ._norm import add_layer_norm, add_rms_norm, layer_norm, rms_norm
+from ._patch import PatchReport, patch
 from ._reduce import mean, prod, sum
 from ._sample import sample
+from ._sampler import Sampler
 from ._scan import cumprod, cumsum, logcumsumexp
 from ._softmax import log_softmax, logsumexp, softmax
 from ._sort import argsort, sort, topk
 from ._variance import std, std_mean, var, var_mean
 
 __all__ = [
+    "PatchReport",
+    "Sampler",
     "add_layer_norm",
     "add_rms_norm",
     "all",
@@ -33,6 +37,7 @@ __all__ = [
     "max",
     "mean",
     "min",
+    "patch",
     "prod",
     "rms_norm",
     "sample",
