@@ -5,10 +5,12 @@ import os
 import random
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tilefold
+import torch
 from tilefold import InvalidError, UnavailableError
 
 # All that the first release wrote, which had no batches, optional views or clusters.
@@ -36,6 +38,28 @@ def of_the_first_release(export):
     for name in ("copy", "optional", "cluster_sum"):
         export.manifest["kernels"].remove(export.kernel(name))
     export.manifest = only(export.manifest)
+
+
+@pytest.mark.usefixtures("examples")
+@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
+def test_the_files_that_the_first_release_wrote_run_and_are_checked(target):
+    module, draw = (
+        tilefold.load(Path(__file__).with_name("first_release")),
+        np.random.default_rng(4),
+    )
+    x, greatest = draw.standard_normal((100, 3)).astype("f2").T, np.zeros(3, "f4")
+    rows, bias, y = torch.arange(16.0).view(2, 8)[:, 4:], torch.arange(4.0), torch.zeros(2, 4)
+    with tilefold.cpu(f"emu:{target}"):
+        module.row_max(3, x, greatest)
+        assert greatest.tolist() == x.max(1).tolist()
+        module.row_max(3, x[::-1, 50::-1], greatest)
+        assert greatest.tolist() == x[::-1, :51].max(1).tolist()
+        module.reverse(2, rows, bias, y, 0.5, (-3, 40_000), 9)
+        assert torch.equal(y, 0.5 * rows.flip(1) + bias - 120_000)
+        with pytest.raises(TypeError, match="`x` must hold float16, not float32"):
+            module.row_max(3, x.astype("f4"), greatest)
+        with pytest.raises(InvalidError, match="`x` and `y` overlap"):
+            module.reverse(2, y, bias, y, 0.5, (0, 0), 4)
 
 
 def test_a_first_release_s_types_follow_from_how_they_are_written(export, target):
