@@ -5,7 +5,8 @@ import inspect
 import keyword
 import operator
 import os
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from . import _devices, _dlpack, _native
@@ -48,6 +49,7 @@ class Kernel:
         self._native, self._parameters = native, native.parameters
         self.__name__ = native.name
         self.__signature__ = _signature([name for name, _, _ in self._parameters])
+        self._untraced: Callable[..., None] | None = None
 
     @property
     def threads(self) -> int:
@@ -63,7 +65,18 @@ class Kernel:
         parameters = "".join(f", {name}: {rust_type}" for name, rust_type, _ in self._parameters)
         return f"<kernel {self.__name__}(grid{parameters})>"
 
+    def __deepcopy__(self, memo: object) -> "Kernel":
+        """As with a function, so that a model which holds one can be copied."""
+        return self
+
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+        # `torch.compile` fails on DLPack's protocol, so it must end its graph here. Its tracer is slow
+        # to import, and is at work only in a program that has done so.
+        if self._untraced is None and "torch._dynamo" in sys.modules:
+            self._untraced = sys.modules["torch"].compiler.disable(self._launch)
+        (self._untraced or self._launch)(args, kwargs)
+
+    def _launch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         label = f"kernel `{self.__name__}`"
         try:
             bound = self.__signature__.bind(*args, **kwargs)

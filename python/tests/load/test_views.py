@@ -1,6 +1,7 @@
 """Arrays on the CPU: layouts, the launcher's checks, and the ways of each library."""
 
 import concurrent.futures
+import copy
 import os
 
 import numpy as np
@@ -209,6 +210,23 @@ def test_autograd_is_not_bypassed_in_silence(gpu):
     with torch.inference_mode():
         gpu.scale(1, x, made := torch.zeros(4), 3)
     assert made.tolist() == [3] * 4
+
+
+def test_a_model_that_launches_can_be_copied_and_compiled(original):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gpu = tilefold.load(original)
+
+        def forward(self, x):
+            y = x.new_empty(len(x))
+            self.gpu.row_max(len(x), 2 * x, y)
+            return y + 1
+
+    compiled = torch.compile(copy.deepcopy(Model()), backend="aot_eager")
+    for rows in (2, 2, 3):
+        x = torch.randn(rows, 5)
+        assert torch.equal(compiled(x), 2 * x.amax(1) + 1)
 
 
 def test_a_library_from_before_dlpack_1_works(gpu):
