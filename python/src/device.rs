@@ -1,6 +1,7 @@
 //! A place to run kernels, as Python holds it. `tilefold/_devices.py` keeps those that are open.
 
 use crate::error::{Result, invalid};
+use crate::ranks::Group;
 use pyo3::prelude::*;
 use tilefold::Target;
 use tilefold::sim::Simulator;
@@ -20,6 +21,8 @@ pub struct Device {
     pub kind: Kind,
     /// Gives an object that owns a number of bytes on the GPU's stream, and has a `data_ptr()`.
     pub allocate: Option<Py<PyAny>>,
+    /// If there is one, the input of a call is this rank's shard.
+    pub group: Option<Group>,
 }
 
 #[pymethods]
@@ -43,7 +46,7 @@ impl Device {
                 ));
             }
         };
-        Ok(Device { inner, kind, allocate: None })
+        Ok(Device { inner, kind, allocate: None, group: None })
     }
 
     /// The caller's `stream` of a GPU, which has to outlive the launches.
@@ -60,7 +63,13 @@ impl Device {
             "hip" => open::hip(ordinal, stream),
             _ => invalid(format!("a GPU is of cuda or hip, not of {vendor:?}")),
         })?;
-        Ok(Device { inner, kind: Kind::Gpu, allocate })
+        Ok(Device { inner, kind: Kind::Gpu, allocate, group: None })
+    }
+
+    /// The same device, for one sharded call.
+    fn among(&self, py: Python<'_>, group: Group) -> Device {
+        let allocate = self.allocate.as_ref().map(|allocate| allocate.clone_ref(py));
+        Device { inner: self.inner.clone(), kind: self.kind, allocate, group: Some(group) }
     }
 
     /// Waits for every launch so far.

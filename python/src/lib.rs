@@ -13,6 +13,7 @@ mod kernels;
 mod loss;
 mod memory;
 mod norm;
+mod ranks;
 mod reduce;
 mod sample;
 mod softmax;
@@ -27,6 +28,7 @@ mod _native {
         device::Device,
         loss::cross_entropy,
         norm::{add_and_normalize, normalize, normalize_backward},
+        ranks::{refuse, sharded_top_k, sum_across},
         reduce::reduce,
         sample::sample,
         softmax::{softmax, softmax_backward},

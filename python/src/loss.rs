@@ -4,7 +4,7 @@ use crate::array::{Array, Scalar, dispatch};
 use crate::device::Device;
 use crate::error::{Result, invalid};
 use crate::kernels::find_as;
-use crate::memory::{Memory, optional};
+use crate::memory::{Memory, optional, start};
 use pyo3::prelude::*;
 use tilefold::element::Float;
 use tilefold::ops::CrossEntropy;
@@ -33,12 +33,14 @@ fn run<T: Float<Compute: Scalar> + Scalar>(
         "mean" => optional!(call.mean(memory.tensor_mut(loss))),
         _ => return invalid(format!("there is no reduction {reduction:?}")),
     };
-    let Some((scales, gradient)) = backward else { return Ok(call.run(memory.tensor(logits)?)?) };
+    let Some((scales, gradient)) = backward else {
+        return start!(memory, call, run or run_sharded(memory.tensor(logits)?));
+    };
     let (call, into) = (call.scales(memory.tensor(scales)?), memory.tensor_mut(gradient)?);
     if gradient == logits {
-        return Ok(call.in_place(into)?);
+        return start!(memory, call, in_place or in_place_sharded(into));
     }
-    Ok(call.gradient(into).run(memory.tensor(logits)?)?)
+    start!(memory, call.gradient(into), run or run_sharded(memory.tensor(logits)?))
 }
 
 /// Writes the `loss`, the gradient, or both. The gradient of a mean needs both.

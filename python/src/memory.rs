@@ -9,6 +9,7 @@
 use crate::array::{Array, Scalar};
 use crate::device::{Device, Kind};
 use crate::error::{Result, invalid};
+use crate::ranks::Group;
 use pyo3::prelude::*;
 use std::cell::RefCell;
 use std::ops::Range;
@@ -28,6 +29,17 @@ macro_rules! optional {
     };
 }
 pub(crate) use optional;
+
+/// Ends a call with its first method, or with the second if the device is among ranks.
+macro_rules! start {
+    ($memory:ident, $call:expr, $alone:ident or $sharded:ident($($argument:expr),*)) => {
+        Ok(match $memory.group() {
+            None => $call.$alone($($argument),*),
+            Some(mut group) => $call.$sharded(&mut group, $($argument),*),
+        }?)
+    };
+}
+pub(crate) use start;
 
 /// The memory that a call will use.
 #[must_use]
@@ -154,6 +166,10 @@ pub struct Memory<'d> {
 impl Memory<'_> {
     pub fn device(&self) -> &tilefold::Device {
         &self.device.inner
+    }
+
+    pub fn group(&self) -> Option<&Group> {
+        self.device.group.as_ref()
     }
 
     fn copy_of(&self, address: u64) -> Option<&Copy> {

@@ -4,7 +4,7 @@ use crate::array::{Array, Scalar, dispatch};
 use crate::device::Device;
 use crate::error::Result;
 use crate::kernels::{find, find_as};
-use crate::memory::{Call, Memory, optional};
+use crate::memory::{Call, Memory, optional, start};
 use pyo3::prelude::*;
 use tilefold::element::Float;
 use tilefold::ops::{
@@ -55,7 +55,7 @@ fn plain<T: Float<Compute: Scalar> + Scalar>(
         find_as::<RmsNorm<T>>(reproducible)?,
         find_as::<LayerNorm<T>>(reproducible)?
     );
-    Ok(call.run(memory.tensor(x)?, memory.tensor_mut(y)?)?)
+    start!(memory, call, run or run_sharded(memory.tensor(x)?, memory.tensor_mut(y)?))
 }
 
 /// Normalises the rows of `x` into `y`.

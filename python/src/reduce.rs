@@ -4,7 +4,7 @@ use crate::array::{Array, DType, Scalar, dispatch};
 use crate::device::Device;
 use crate::error::{Result, invalid};
 use crate::kernels::find_as;
-use crate::memory::Memory;
+use crate::memory::{Memory, start};
 use pyo3::prelude::*;
 use tilefold::TensorMut;
 use tilefold::element::{Element, Float};
@@ -23,8 +23,8 @@ impl Job<'_> {
     fn fill<T: Element + Scalar, R: Reduction<T>>(&self, y: TensorMut<'_, R::Out>) -> Result<()> {
         let call = find_as::<Reduce<T, R>>(self.reproducible)?
             .over(self.memory.tensor(self.x)?, self.axes);
-        let workspace = self.memory.workspace(call.workspace_bytes()?)?;
-        Ok(call.workspace(workspace).run(y)?)
+        let (memory, bytes) = (self.memory, call.workspace_bytes()?);
+        start!(memory, call.workspace(memory.workspace(bytes)?), run or run_sharded(y))
     }
 
     fn run<T: Element + Scalar, R: Reduction<T, Out: Scalar>>(&self) -> Result<()> {

@@ -59,6 +59,9 @@ fn run<T: Float<Compute = f32> + Scalar>(
         .min_p(min_p.setting(memory)?);
     let call = optional!(call.log_probs(memory.tensor_mut(log_probs)));
     let call = optional!(call.raw_log_probs(memory.tensor_mut(raw_log_probs)));
+    if let Some(mut group) = memory.group() {
+        return Ok(call.run_sharded(&mut group, memory.tensor_mut(tokens)?)?);
+    }
     let workspace = memory.workspace(call.workspace_bytes()?)?;
     Ok(call.workspace(workspace).run(memory.tensor_mut(tokens)?)?)
 }

@@ -4,7 +4,7 @@ use crate::array::{Array, Scalar, dispatch};
 use crate::device::Device;
 use crate::error::Result;
 use crate::kernels::find_as;
-use crate::memory::Memory;
+use crate::memory::{Memory, start};
 use pyo3::prelude::*;
 use tilefold::element::Float;
 use tilefold::ops::{LogSoftmax, LogSoftmaxBackward, Normalize, PowersBackward};
@@ -16,7 +16,7 @@ fn forward<T: Float + Scalar, N>(
     [x, y]: [&Array; 2],
 ) -> Result<()> {
     let call = operation.with_workspace(memory.workspace(operation.workspace_bytes(&x.shape))?);
-    Ok(call.run(memory.tensor(x)?, memory.tensor_mut(y)?)?)
+    start!(memory, call, run or run_sharded(memory.tensor(x)?, memory.tensor_mut(y)?))
 }
 
 /// Writes the softmax of each row of `x`, or its logarithm, to `y`.
@@ -44,7 +44,7 @@ fn backward<T: Float + Scalar, N>(
 ) -> Result<()> {
     let workspace = memory.workspace(operation.workspace_bytes(&y.shape))?;
     let call = operation.at(memory.tensor(y)?).workspace(workspace);
-    Ok(call.run(memory.tensor(dy)?, memory.tensor_mut(dx)?)?)
+    start!(memory, call, run or run_sharded(memory.tensor(dy)?, memory.tensor_mut(dx)?))
 }
 
 /// The `arrays` are the forward's output, its gradient, and the input's gradient, which it writes.

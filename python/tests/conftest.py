@@ -34,7 +34,7 @@ def examples():
 
 @pytest.fixture(params=["sm_90", "gfx942"])
 def on_mock(request, examples, tmp_path):
-    """Runs a file of tests against the emulated driver, which a process must have from its start."""
+    """Runs files of tests against the emulated driver, which a process must have from its start."""
     for name in ("libcuda.so", "libcuda.so.1", "libamdhip64.so"):
         (tmp_path / name).symlink_to(examples / "libemulated_driver.so")
     variables = {
@@ -43,8 +43,8 @@ def on_mock(request, examples, tmp_path):
         "MOCK_GPU": request.param,
     }
 
-    def run(file):
-        command = [sys.executable, "-m", "pytest", "-q", file]
+    def run(*files):
+        command = [sys.executable, "-m", "pytest", "-q", *files]
         done = subprocess.run(
             command, env=os.environ | variables, capture_output=True, text=True, check=False
         )

@@ -14,10 +14,9 @@ fn main() {
         ("reproducible_rms_norm", "Reproducible<RmsNorm<{}>>", FLOATS),
         ("reproducible_layer_norm", "Reproducible<LayerNorm<{}>>", FLOATS),
         ("reproducible_cross_entropy", "Reproducible<CrossEntropy<{}>>", FLOATS),
+        ("reproducible_sample", "Reproducible<Sample<{}>>", "f16 bf16 f32"),
         // Only shards need these: on one device the ordinary ones are reproducible.
-        ("reproducible_amax", "Reproducible<Reduce<{}, Max>>", FLOATS),
-        ("reproducible_amin", "Reproducible<Reduce<{}, Min>>", FLOATS),
         ("reproducible_argmax", "Reproducible<Reduce<{}, ArgMax>>", FLOATS),
-        ("reproducible_argmin", "Reproducible<Reduce<{}, ArgMin>>", FLOATS),
+        ("reproducible_topk", "Reproducible<TopK<{}>>", FLOATS),
     ]);
 }

@@ -45,4 +45,4 @@ def test_a_missing_driver_or_gpu_is_named(vendor):
 
 
 def test_tensors_on_a_gpu(on_mock):
-    on_mock(Path(__file__).with_name("torch_on_gpu.py"))
+    on_mock(*map(Path(__file__).with_name, ("torch_on_gpu.py", "ranks_on_gpu.py")))

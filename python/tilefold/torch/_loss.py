@@ -12,7 +12,7 @@ from ._reduce import sum as sum_of
 from ._softmax import log_softmax, softmax
 
 
-def _check_labels(labels: Tensor, classes: int, ignored: int) -> None:
+def check_labels(labels: Tensor, classes: int, ignored: int) -> None:
     """On a GPU this would be a wait, so there such a label gives NaN."""
     if labels.is_cpu and has_values(labels):
         stray = labels[(labels != ignored) & ((labels < 0) | (labels >= classes))]
@@ -31,7 +31,7 @@ def _cross_entropy(
     in_place: bool,
 ) -> Tensor:
     """Of a matrix of logits, in the type that it is computed in. `in_place` is for the backward."""
-    _check_labels(labels, logits.shape[1], ignored)
+    check_labels(labels, logits.shape[1], ignored)
     loss = logits.new_empty(
         labels.shape if reduction == "none" else (), dtype=compute_dtype(logits)
     )
@@ -129,7 +129,7 @@ def _composed(
         mean_divisor = losses.new_full((), rows)
     else:
         assert weight is not None
-        _check_labels(target, classes, ignored)
+        check_labels(target, classes, ignored)
         is_ignored = target == ignored
         labels = target.masked_fill(is_ignored, 0)
         weights = weight.to(dtype).gather(0, labels).masked_fill(is_ignored, 0)
@@ -147,7 +147,7 @@ def _as_rows(x: Tensor, dim: int) -> Tensor:
     return x.unsqueeze(0) if dim == 0 else x.movedim(1, -1).flatten(0, -2)
 
 
-def _check_target(logits: Tensor, target: Tensor, dim: int, ignored: int) -> None:
+def check_target(logits: Tensor, target: Tensor, dim: int, ignored: int) -> None:
     check("cross_entropy", target)
     if target.shape == logits.shape:
         if not target.is_floating_point():
@@ -168,7 +168,7 @@ def _check_target(logits: Tensor, target: Tensor, dim: int, ignored: int) -> Non
         raise RuntimeError(f"expected a target of torch.int64 but found {target.dtype}")
 
 
-def _check_options(classes: int, weight: Tensor | None, reduction: str, smoothing: float) -> None:
+def check_options(classes: int, weight: Tensor | None, reduction: str, smoothing: float) -> None:
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"{reduction} is not a valid value for reduction")
     if not 0 <= smoothing <= 1:
@@ -207,8 +207,8 @@ def cross_entropy(
     if size_average is not None or reduce is not None:
         reduction = "none" if reduce is False else "sum" if size_average is False else "mean"
     dim = 0 if input.dim() == 1 else 1
-    _check_target(input, target, dim, ignore_index)
-    _check_options(input.shape[dim], weight, reduction, label_smoothing)
+    check_target(input, target, dim, ignore_index)
+    check_options(input.shape[dim], weight, reduction, label_smoothing)
     common_device(input, target, weight)
 
     logits, options = _as_rows(input, dim), (ignore_index, label_smoothing, reduction, reproducible)

@@ -156,7 +156,7 @@ def _dtypes(name: str, x: Tensor, *affine: Tensor | None) -> tuple[torch.dtype, 
     return dtype, x.dtype
 
 
-def _operands(
+def norm_operands(
     name: str,
     x: Tensor,
     shape: Sequence[int],
@@ -185,7 +185,7 @@ def _normalize(
     eps: float | None,
     reproducible: bool,
 ) -> Tensor:
-    operands, dtype = _operands(name, x, shape, weight, bias, eps)
+    operands, dtype = norm_operands(name, x, shape, weight, bias, eps)
     return _shaped(_norm(*operands, reproducible)[0].to(dtype), x)
 
 
@@ -205,7 +205,7 @@ def _add_and_normalize(
     if reproducible or not is_alike or _dtypes(name, x, weight, bias)[0] != x.dtype:
         total = x + residual
         return _normalize(name, total, shape, weight, bias, eps, reproducible), total
-    operands, _ = _operands(name, x, shape, weight, bias, eps)
+    operands, _ = norm_operands(name, x, shape, weight, bias, eps)
     y, _, _, total = _add_norm(*operands, residual.flatten(-len(shape)))
     return _shaped(y, x), _shaped(total, x)
 
