@@ -117,11 +117,12 @@ def test_run_checks_first_and_reports_what_it_skips(tmp_path: Path) -> None:
     tools = {name: program(tmp_path / name.lower(), note) for name in ("NVCC", "SANITIZER")}
     run("gzip", program(tmp_path / "kernels", note))
     python = program(tmp_path / "python", note + absent)
+    program(tmp_path / "nccl", note)
     done = run(shutil.copy(KIT / "run", tmp_path), PYTHON=python, **tools)
     assert done.returncode == 0, done.stdout
     assert "FlashInfer: skipped, since it is not installed" in done.stdout
     *checks, first, counters, rest = (tmp_path / "calls").read_text().splitlines()
-    assert {"kernels", "sanitizer"} <= {call.split()[0] for call in checks}
+    assert {"kernels", "nccl", "sanitizer"} <= {call.split()[0] for call in checks}
     assert first.endswith(f"--out {tmp_path}/results --peer quack --part first")
     assert "counters.py" in counters
     assert rest.endswith("--part rest")
