@@ -34,9 +34,12 @@ each_op = pytest.mark.parametrize("op", OPS, ids=lambda op: op.full_name)
 
 
 def some(items, most):
-    """All in a thorough run, and else about `most`, spread evenly."""
-    items = list(items)
-    return items if THOROUGH else items[:: -(-len(items) // most) or 1]
+    """All in a thorough run, and else about `most` of the small ones, spread evenly."""
+    if THOROUGH:
+        return list(items)
+    small = [each for each in items if each.input.numel() <= 250]
+    assert small
+    return small[:: -(-len(small) // most)]
 
 
 def samples(op, dtype, most, requires_grad=False):

@@ -2,8 +2,10 @@
 
 import concurrent.futures
 import math
+import multiprocessing
 
 import pytest
+import tilefold
 import tilefold.torch as tf
 import torch
 import torch.nn.functional as F
@@ -198,7 +200,9 @@ def test_what_is_unsupported_says_so():
         tf.sum(forward_ad.make_dual(X, X))
     with pytest.raises(NotImplementedError, match="forward-mode"):
         torch.func.jvp(tf.sum, (X,), (X,))
-    with pytest.raises(RuntimeError, match="same device, but found cpu and meta"):
+    with pytest.raises(RuntimeError, match="functorch transforms"):
+        torch.func.grad(tf.sum)(X)
+    with pytest.raises(RuntimeError, match="same device, but found meta and cpu"):
         tf.rms_norm(X, [3], X[0].to("meta"))
     with pytest.raises(RuntimeError, match="epsilon must be zero or more"):
         tf.rms_norm(X, [3], eps=-1.0)
@@ -207,6 +211,31 @@ def test_what_is_unsupported_says_so():
 def test_meta_tensors_give_shapes():
     values, indices = tf.topk(X.to("meta"), 2)
     assert (values.shape, values.is_meta, indices.dtype) == ((2, 2), True, torch.int64)
+
+
+def test_vmap_and_export():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return tf.softmax(tf.rms_norm(x, [5]), -1)
+
+    x = torch.randn(3, 5)
+    expected = F.rms_norm(x, [5]).softmax(-1)
+    assert_close(torch.vmap(Model())(x), expected)
+    assert_close(torch.export.export(Model(), (x,)).module()(x), expected)
+
+
+def total(rows):
+    return tf.sum(torch.ones(rows, 50), 1).tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_a_forked_process_is_told_that_it_has_no_threads():
+    total(300)
+    with (
+        multiprocessing.get_context("fork").Pool(1) as pool,
+        pytest.raises(tilefold.UnavailableError, match="forked.*spawn"),
+    ):
+        pool.apply_async(total, [300]).get(600)
 
 
 def test_threads_share_a_device():

@@ -183,10 +183,8 @@ class Calls(TorchDispatchMode):
 def test_opcheck(op, tally):
     """On each operator that the function calls, forwards and backwards."""
     torch.manual_seed(0)
-    all_samples = list(op.sample_inputs("cpu", torch.float32, requires_grad=op.supports_autograd))
-    for sample in (
-        all_samples if THOROUGH else [max(all_samples, key=lambda each: each.input.dim())]
-    ):
+    given = op.sample_inputs("cpu", torch.float32, requires_grad=op.supports_autograd)
+    for sample in some(sorted(given, key=lambda each: -each.input.dim()), most=1):
         function, inputs = as_function(ours(op), sample)
         with Calls() as forwards:
             outputs = function(*inputs)

@@ -5,10 +5,14 @@ import functools
 import os
 from collections.abc import Iterator
 
+from ._errors import UnavailableError
 from ._native import Device
 
 # Not a context variable: autograd and compiled code may run a call's parts on other threads.
 _chosen: list[str] = []
+
+# The process that first ran arrays on the CPU, and so has the threads for that.
+_owner = functools.cache(os.getpid)
 
 _model = functools.cache(Device.model)
 
@@ -33,5 +37,10 @@ def cpu(device: str) -> Iterator[None]:
 
 def on_cpu(*, checks: bool) -> Device:
     """The device for arrays on the CPU. With `checks` it searches for races, and is slower."""
+    if _owner() != os.getpid():
+        raise UnavailableError(
+            "this process was forked after tilefold had started its threads, which a fork does not "
+            "copy; use the start method `spawn` or `forkserver`"
+        )
     name = _chosen[-1] if _chosen else os.environ.get("TILEFOLD_CPU") or "sim:sm_90"
     return _model(name, checks)

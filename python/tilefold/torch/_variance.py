@@ -33,7 +33,7 @@ def _var(
     if reproducible:
         variance = reduce("var", x.to(compute_dtype(x)), dims, keepdim, compute_dtype(x), True)
     else:
-        variance = _moments(x, dims, keepdim)[..., 1]
+        variance = _moments(x, dims, keepdim).select(-1, 1)
     return corrected(variance, count_of(x.shape, dims), correction, root).to(x.dtype)
 
 
