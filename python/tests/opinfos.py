@@ -33,10 +33,15 @@ OPS = [op for op in op_db if short_name(op) in tf.__all__ and op.variant_test_na
 each_op = pytest.mark.parametrize("op", OPS, ids=lambda op: op.full_name)
 
 
+def has_negative_epsilon(sample):
+    return sample.kwargs.get("eps", 0) < 0
+
+
 def some(items, most):
     """All in a thorough run, and else about `most` of the small ones, spread evenly."""
+    items = [each for each in items if not has_negative_epsilon(each)]
     if THOROUGH:
-        return list(items)
+        return items
     small = [each for each in items if each.input.numel() <= 250]
     assert small
     return small[:: -(-len(small) // most)]

@@ -204,8 +204,6 @@ def test_what_is_unsupported_says_so():
         torch.func.grad(tf.sum)(X)
     with pytest.raises(RuntimeError, match="same device, but found meta and cpu"):
         tf.rms_norm(X, [3], X[0].to("meta"))
-    with pytest.raises(RuntimeError, match="epsilon must be zero or more"):
-        tf.rms_norm(X, [3], eps=-1.0)
 
 
 def test_meta_tensors_give_shapes():

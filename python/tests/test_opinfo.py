@@ -7,10 +7,10 @@ import tilefold.torch as tf
 import torch
 from opinfos import (
     OPS,
-    THOROUGH,
     as_function,
     call,
     each_op,
+    has_negative_epsilon,
     modes,
     ours,
     samples,
@@ -75,6 +75,10 @@ def test_each_operation_that_pytorch_has_is_covered():
 @each_op
 def test_samples(op, tally):
     for dtype in sorted(op.supported_dtypes("cpu"), key=str):
+        for sample in filter(has_negative_epsilon, op.reference_inputs("cpu", dtype)):
+            with pytest.raises(RuntimeError, match="complex" if dtype.is_complex else "epsilon"):
+                call(ours(op), sample)
+            tally["unsupported"] += 1
         for sample in samples(op, dtype, most=4):
             if dtype.is_complex:
                 with pytest.raises(NotImplementedError, match="complex"):
