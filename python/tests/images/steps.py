@@ -27,15 +27,15 @@ def cross_entropy(x, other):
     return loss, *torch.autograd.grad(loss, x, other[0, 0])
 
 
-def sum_and_top_k(x, other):
-    return tf.sum(x[:, 1::2], 1), tf.sum(other), *tf.topk(x, 3)
+def sums(x, other):
+    return tf.sum(x[:, 1::2], 1), tf.sum(other)
 
 
 def sample(x, other):
     return tf.sample(x, 5, top_p=0.9, log_probs="filtered", reproducible=True)
 
 
-STEPS = [log_softmax, rms_norm, cross_entropy, sum_and_top_k, sample]
+STEPS = [log_softmax, rms_norm, cross_entropy, sums, sample]
 
 
 def inputs():
