@@ -3,6 +3,7 @@
 import math
 
 import pytest
+import tilefold
 import torch
 import transformers
 from tilefold.torch import Sampler
@@ -118,6 +119,15 @@ def test_a_row_with_its_own_seed_does_not_depend_on_the_batch(generate):
     assert torch.equal(generate(Sampler(seed=[8]), PROMPTS[1:])[0], together[1])
     with pytest.raises(ValueError, match="1 seeds for a batch of 2"):
         generate(Sampler(seed=[1]))
+
+
+def test_in_reproducible_mode_another_vendor_draws_the_same():
+    sampler, logits = Sampler(top_p=0.9, seed=4, reproducible=True), torch.randn(2, VOCABULARY)
+    with Watch() as watch:
+        expected = sampler(PROMPTS, logits)
+    assert watch.calls[0][-1] is True
+    with tilefold.cpu("sim:gfx942"):
+        assert torch.equal(sampler(PROMPTS, logits), expected)
 
 
 def test_a_row_with_no_token_is_an_error():
