@@ -188,6 +188,10 @@ mod manual {
     mod clusters {}
     #[doc = include_str!("../docs/primitives.md")]
     mod primitives {}
+    #[doc = include_str!("../docs/training.md")]
+    mod training {}
+    #[doc = include_str!("../docs/reproducible.md")]
+    mod reproducible {}
     #[doc = include_str!("../docs/sampling.md")]
     mod sampling {}
 }

@@ -32,7 +32,8 @@
 /// # }
 /// ```
 ///
-/// A module holds at most 60 items, by rustc's default limit on macro recursion.
+/// A module holds at most 60 items, by rustc's default limit on macro recursion. An operation for
+/// training, or a reproducible one, counts as two.
 #[macro_export]
 macro_rules! operations {
     ($(#[doc = $doc:literal])* $(#[kernels($($option:tt)*)])? $vis:vis mod $name:ident { $($items:tt)* }) => {
@@ -167,6 +168,13 @@ macro_rules! __operations {
     };
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<Reduce<$t:ty, $r:ty>>; $($rest:tt)*) => {
         $crate::__operations_programs! { @reduce $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::Checked<{ __k::programs::is_reducing::<$t, $r>() }, $r>, $($rest)* }
+    };
+
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<$other:ty>; $($rest:tt)*) => {
+        ::core::compile_error!(concat!(
+            "`", stringify!($other), "` has no reproducible form; `tilefold::ops::Reproducible` lists the operations that do"
+        ));
+        $crate::__operations! { $head $done $($rest)* }
     };
 
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: $norm:ident<$t:ty>; $($rest:tt)*) => {

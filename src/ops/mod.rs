@@ -1,4 +1,5 @@
-//! Ready-made reductions, softmax, norms, running totals, sorts, top-k and sampling on whole tensors.
+//! Ready-made reductions, softmax, norms, running totals, sorts, top-k, sampling and the kernels of
+//! training, on whole tensors.
 //!
 //! Name the operations that you need in [`operations!`](crate::operations), and only those are
 //! compiled.
@@ -30,7 +31,7 @@
 //! A result's bits depend on the shape and the axes alone: not on the GPU, the strides or the
 //! address. Along the last axis they do not depend on the number of rows either. Softmax, log-softmax
 //! and [`LogSumExp`](crate::op::LogSumExp) use the approximate `exp`, so for `f32` and narrower types
-//! they differ between vendors in the last bits.
+//! they differ between vendors in the last bits, unless they are [`Reproducible`].
 
 pub(crate) mod bodies;
 mod declare;
@@ -125,5 +126,4 @@ pub use top_k::{TopK, TopKCall};
 /// | `Softmax<T>`, `LogSoftmax<T>`, `SoftmaxBackward<T>`, `LogSoftmaxBackward<T>` | floats |
 /// | `RmsNorm<T>`, `LayerNorm<T>`, `CrossEntropy<T>` | floats |
 /// | `Sample<T>`, `TopK<T>` | the types of `O` |
-/// | `Sample<T>`, `TopK<T>` | the types of the plain forms |
 pub type Reproducible<O> = O;

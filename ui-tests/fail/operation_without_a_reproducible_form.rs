@@ -1,0 +1,9 @@
+tilefold::operations! {
+    #[kernels(targets(sm_90))]
+    mod ops {
+        pub const TOTALS: Reproducible<Cumulative<f32, Sum>>;
+        pub const PRODUCT: Reproducible<Reduce<f32, Product>>;
+    }
+}
+
+fn main() {}
