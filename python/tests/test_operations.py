@@ -240,3 +240,8 @@ def test_threads_share_a_device():
     rows = torch.arange(8 * 9001).view(8, -1)
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert_close(torch.stack(list(pool.map(tf.sum, rows))), rows.sum(1))
+
+
+def test_an_extreme_of_two_tensors_is_not_taken_for_one_along_a_dim():
+    with pytest.raises(NotImplementedError, match="torch.minimum"):
+        tf.min(torch.tensor([5, -2, 3]), torch.tensor(0))

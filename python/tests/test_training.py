@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 each_mode = pytest.mark.parametrize("reproducible", [False, True])
 each_norm = pytest.mark.parametrize("name", ["rms_norm", "layer_norm"])
@@ -165,6 +166,22 @@ def test_logits_that_another_gradient_needs_are_not_lost_in_silence():
     loss = tf.cross_entropy(x.tanh(), torch.tensor([0, 1]), inplace_backward=True)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_under_checkpointing_the_logits_are_not_overwritten():
+    (x,), labels = leaves((2, 3)), torch.tensor([0, 1])
+
+    def loss(x):
+        return tf.cross_entropy(x.tanh(), labels, inplace_backward=True)
+
+    found = torch.autograd.grad(checkpoint(loss, x, use_reentrant=False), x)
+    assert_close(found, torch.autograd.grad(F.cross_entropy(x.tanh(), labels), x))
+
+
+def test_a_variance_may_be_changed_in_place():
+    (x,) = leaves((4, 3))
+    found, expected = (torch.autograd.grad(of.var(x, 0).add_(1).sum(), x) for of in (tf, torch))
+    assert_close(found, expected)
 
 
 def test_opcheck_of_the_gradient_in_place():

@@ -1,9 +1,9 @@
 """GPU kernels built around reductions. `tilefold.torch` has the operations for PyTorch."""
 
+from . import _native
 from ._devices import cpu
 from ._errors import Error, FaultError, InvalidError, UnavailableError
 from ._load import Kernel, Module, load
-from ._native import VERSION
 
 __all__ = [
     "Error",
@@ -15,4 +15,4 @@ __all__ = [
     "cpu",
     "load",
 ]
-__version__: str = VERSION
+__version__: str = _native.VERSION

@@ -9,7 +9,7 @@ from ._errors import UnavailableError
 from ._native import Device
 
 # Not a context variable: autograd and compiled code may run a call's parts on other threads.
-_chosen: list[str] = []
+_chosen: dict[object, str] = {}
 
 # The process that first ran arrays on the CPU, and so has the threads for that.
 _owner = functools.cache(os.getpid)
@@ -28,11 +28,12 @@ def cpu(device: str) -> Iterator[None]:
     that such a GPU would load. Outside any block it is `TILEFOLD_CPU`, or else `sim:sm_90`.
     """
     _model(device, False)
-    _chosen.append(device)
+    block = object()
+    _chosen[block] = device
     try:
         yield
     finally:
-        _chosen.pop()
+        del _chosen[block]
 
 
 def on_cpu(*, checks: bool) -> Device:
@@ -42,5 +43,5 @@ def on_cpu(*, checks: bool) -> Device:
             "this process was forked after tilefold had started its threads, which a fork does not "
             "copy; use the start method `spawn` or `forkserver`"
         )
-    name = _chosen[-1] if _chosen else os.environ.get("TILEFOLD_CPU") or "sim:sm_90"
+    *_, name = os.environ.get("TILEFOLD_CPU") or "sim:sm_90", *_chosen.values()
     return _model(name, checks)

@@ -30,7 +30,7 @@ def test_the_collective_gets_the_gpu_s_addresses(monkeypatch):
     )
     monkeypatch.setattr(_transport, "distributed", group)
     monkeypatch.setattr(_transport, "_all_gather", all_gather)
-    monkeypatch.setattr(torch, "as_tensor", lambda memory: memory.__cuda_array_interface__)
+    monkeypatch.setattr(torch, "as_tensor", lambda memory, device: memory.__cuda_array_interface__)
     transport = _transport.Transport(None)
     transport.is_direct = transport.is_on_gpu
 

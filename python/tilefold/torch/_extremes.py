@@ -62,6 +62,8 @@ def _index(name: str, x: Tensor, dim: int | None, keepdim: bool) -> Tensor:
 
 def _extreme_and_index(name: str, x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
     check(name, x)
+    if isinstance(dim, Tensor):
+        raise NotImplementedError(f"tilefold has no {name}() of two tensors; use torch.{name}imum")
     indices = _index(name, x, dim, True)
     values = x.gather(dim, indices)
     return (values, indices) if keepdim else (values.squeeze(dim), indices.squeeze(dim))

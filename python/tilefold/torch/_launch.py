@@ -17,6 +17,8 @@ Array = tuple[int, str, Sequence[int], Sequence[int]]
 
 
 def array(x: Tensor) -> Array:
+    if x.numel() and not x.data_ptr():
+        raise NotImplementedError(f"tilefold cannot reach the memory of a {type(x).__name__}")
     return x.data_ptr(), str(x.dtype).removeprefix("torch."), x.shape, x.stride()
 
 

@@ -131,8 +131,10 @@ def _composed(
         assert weight is not None
         check_labels(target, classes, ignored)
         is_ignored = target == ignored
-        labels = target.masked_fill(is_ignored, 0)
-        weights = weight.to(dtype).gather(0, labels).masked_fill(is_ignored, 0)
+        # On a GPU, a gather out of bounds would end the process's use of it.
+        labels = target.clamp(0, classes - 1)
+        weights = weight.to(dtype).gather(0, labels).masked_fill(labels != target, torch.nan)
+        weights = weights.masked_fill(is_ignored, 0)
         losses = surprises.gather(1, labels[:, None]).squeeze(1) * weights * (1 - smoothing)
         if smoothing > 0:
             losses = losses + total(surprises * weight, 1) * (smoothing / classes)
@@ -140,6 +142,18 @@ def _composed(
     if reduction == "none":
         return losses
     return total(losses) if reduction == "sum" else total(losses) / mean_divisor
+
+
+def may_overwrite(logits: Tensor) -> bool:
+    """Whether a kernel can write to them, and autograd would notice any later use."""
+    if torch.compiler.is_compiling() or not logits.is_contiguous() or logits.is_neg():
+        return False
+    try:
+        # Autograd counts no writes to what hooks have saved, as under checkpointing.
+        with torch.autograd.graph.disable_saved_tensors_hooks(""):
+            return not has_values(logits) or logits.data_ptr() % logits.element_size() == 0
+    except RuntimeError:
+        return False
 
 
 def _as_rows(x: Tensor, dim: int) -> Tensor:
@@ -199,7 +213,8 @@ def cross_entropy(
 
     With labels and no `weight` it is fused, and stores no probability. `inplace_backward` then lets the
     backward write the gradient over contiguous logits, which saves their memory once more. They are
-    lost at that moment. Under `torch.compile`, which plans memory itself, it has no effect.
+    lost at that moment. It has no effect under `torch.compile`, which plans memory itself, or under
+    hooks on saved tensors, such as those of checkpointing.
     """
     check("cross_entropy", input, FLOATS)
     if input.dim() == 0:
@@ -217,7 +232,7 @@ def cross_entropy(
     elif weight is not None:
         loss = _composed(logits, target.flatten().long(), weight, *options)
     else:
-        in_place = inplace_backward and logits.is_contiguous() and not torch.compiler.is_compiling()
+        in_place = inplace_backward and may_overwrite(logits)
         loss = _cross_entropy(logits, target.flatten().long(), *options, in_place)
     if reduction == "none" and input.dim() != 2:
         loss = loss.view(input.shape[:dim] + input.shape[dim + 1 :])

@@ -11,7 +11,7 @@ from torch import Tensor
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _aligned(argument: object) -> object:
+def aligned(argument: object) -> object:
     """Weights that are mapped from a file may start at any byte. Those of distilgpt2 do."""
     if isinstance(argument, Tensor) and argument.data_ptr() % argument.element_size():
         return argument.clone()
@@ -26,7 +26,7 @@ def operator(name: str, writes: tuple[str, ...] = ()) -> Callable[[Function], Fu
 
         @functools.wraps(function)
         def run(*arguments: object) -> object:
-            return function(*(x if written[at] else _aligned(x) for at, x in enumerate(arguments)))
+            return function(*(x if written[at] else aligned(x) for at, x in enumerate(arguments)))
 
         registered = torch.library.custom_op(f"tilefold::{name}", run, mutates_args=writes)
         registered.register_fake(function)

@@ -4,6 +4,7 @@ A patched module is the same object with another class: a subclass of its own, o
 overrides `forward`. So its parameters, hooks and `state_dict` stay, and so do `isinstance` checks.
 """
 
+import contextlib
 import dataclasses
 import functools
 import warnings
@@ -41,7 +42,9 @@ def _own_rms(module: Any, x: Tensor, formula: Rms, reproducible: bool) -> Tensor
         # In 16 bits the sum would lose most of a small weight.
         weight = 1 + weight.to(torch.promote_types(weight.dtype, torch.float32))
     x = x.to(torch.promote_types(x.dtype, dtype))
-    return rms_norm(x, x.shape[-1:], weight, eps, reproducible=reproducible).to(dtype)
+    # The formula has fixed the result's dtype, so autocast would only add copies in float32.
+    with torch.autocast("cuda", enabled=False) if x.is_cuda else contextlib.nullcontext():
+        return rms_norm(x, x.shape[-1:], weight, eps, reproducible=reproducible).to(dtype)
 
 
 @functools.cache

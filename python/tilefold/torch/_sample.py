@@ -142,7 +142,8 @@ def sample(
 
     With `log_probs` it also gives each token's log-probability, in float32 and without a gradient:
     in the distribution that it was drawn from (`"filtered"`), or in the softmax of the logits as they
-    are (`"raw"`). A row that has a NaN, only `-inf`, or a setting out of range gives the token -1.
+    are (`"raw"`). A row that has a NaN, only `-inf`, or a setting out of range gives the token -1. A
+    `top_k` of 0 keeps every token, and so does a negative one in a tensor.
     """
     check("sample", logits, (*HALVES, torch.float32))
     if logits.dim() == 0 or logits.shape[-1] == 0:

@@ -58,12 +58,14 @@ def _through_the_variance(saved: Saved, grad: Tensor, reproducible: bool) -> Ten
     return slope * (x - mean(x, dims, True, reproducible=reproducible))
 
 
-@gradient(_var, lambda arguments, output: (arguments[0], output))
+@gradient(_var, lambda arguments, output: (arguments[0], output if arguments[4] else None))
 def _(saved: Saved, grad: Tensor) -> Tensor:
     return _through_the_variance(saved, grad, saved.options[-1])
 
 
-@gradient(_var_mean, lambda arguments, outputs: (arguments[0], outputs[0]))
+@gradient(
+    _var_mean, lambda arguments, outputs: (arguments[0], outputs[0] if arguments[4] else None)
+)
 def _(saved: Saved, grad: Tensor | None, grad_of_mean: Tensor | None) -> Tensor | None:
     found = None if grad is None else _through_the_variance(saved, grad, False)
     if grad_of_mean is None:

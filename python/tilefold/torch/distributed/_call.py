@@ -7,11 +7,13 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.distributed._functional_collectives import AsyncCollectiveTensor
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 
 from ... import _native
 from .._arguments import FLOATS, check, one_dim
 from .._launch import has_values, launch
+from .._operator import aligned
 from ._transport import Group, Transport
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,6 +29,15 @@ def eager(function: Function) -> Function:
 def whole(argument: Setting) -> Setting:
     """An argument that every rank has all of."""
     return cast(Setting, argument.full_tensor()) if isinstance(argument, DTensor) else argument
+
+
+def _in_memory(argument: object) -> object:
+    """The dispatcher does this for an operator, and a sharded call goes past the dispatcher."""
+    if isinstance(argument, tuple):
+        return tuple(map(_in_memory, argument))
+    if isinstance(argument, AsyncCollectiveTensor):
+        argument = argument.wait()
+    return aligned(argument.resolve_neg()) if isinstance(argument, Tensor) else argument
 
 
 def _group_of(name: str, x: DTensor, given: Group) -> Group:
@@ -94,6 +105,7 @@ class Call:
         listed = "".join(f", {name}={value}" for name, value in terms.items())
         transport.terms = f"{self.name}({dtype}{listed}): "
         transport.is_direct = transport.is_on_gpu and self.given.is_cuda
+        arguments = tuple(map(_in_memory, arguments))
         launch(lambda device, *rest: function(device.among(transport), *rest), *arguments)
 
     @property

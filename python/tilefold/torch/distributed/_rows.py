@@ -8,7 +8,7 @@ from torch import Tensor
 from ... import _native
 from .._arguments import FLOATS, check_dtype, compute_dtype, is_widened
 from .._launch import as_matrix
-from .._loss import check_labels, check_options, check_target
+from .._loss import check_labels, check_options, check_target, may_overwrite
 from .._norm import norm_operands
 from .._reduce import sum as sum_of
 from ._call import calling, eager, is_tracked, whole, with_gradient
@@ -139,7 +139,7 @@ def cross_entropy(
             _native.cross_entropy, as_matrix(logits), (labels, *options), loss, None, **terms
         )
     check_labels(on_host, call.length, ignore_index)
-    group, is_in_place = call.group, inplace_backward and logits.is_contiguous()
+    group, is_in_place = call.group, inplace_backward and may_overwrite(logits)
 
     def formula(grad: Tensor, logits: Tensor, labels: Tensor) -> list[Tensor]:
         with calling("cross_entropy_backward", logits, group) as call:

@@ -17,7 +17,7 @@ def _as_tensor(memory: Memory) -> Tensor:
     """The bytes at an address of the current GPU, without a copy."""
     address, size = memory
     interface = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
-    return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface))
+    return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda")
 
 
 class Transport:
