@@ -16,7 +16,7 @@ tilefold::operations! {
 
 /// Holds each rank's result to that of the stack, and to `exact`. It gives the bytes of each later round.
 fn check<T: Float + Debug, R: Reduction<T, Out = T>>(
-    (op, exact): (&Reduce<T, R>, fn(&[f64]) -> f64),
+    (op, exact): (&Reduce<T, R>, impl Fn(&[f64]) -> f64),
     size: usize,
     shape: &[usize],
 ) -> Vec<usize> {
@@ -49,8 +49,7 @@ fn check<T: Float + Debug, R: Reduction<T, Out = T>>(
 
 #[test]
 fn every_rank_gets_the_bits_of_the_stack() {
-    let (sums, means) =
-        ((&gpu::SUM, sum as fn(&[f64]) -> f64), (&gpu::MEAN, mean as fn(&[f64]) -> f64));
+    let (sums, means) = ((&gpu::SUM, sum), (&gpu::MEAN, mean));
     assert_eq!(check(sums, 1, &[]), [4]);
     assert!(check(sums, 2, &[3, 0]).is_empty());
     assert_eq!(check(means, 3, &[5, 7]), [70]);
