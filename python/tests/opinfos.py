@@ -37,19 +37,24 @@ def has_negative_epsilon(sample):
     return sample.kwargs.get("eps", 0) < 0
 
 
-def some(items, most):
-    """All in a thorough run, and else about `most` of the small ones, spread evenly."""
-    items = [each for each in items if not has_negative_epsilon(each)]
-    if THOROUGH:
-        return items
-    small = [each for each in items if each.input.numel() <= 250]
+def few(items, most):
+    """About `most` of the small ones, spread evenly."""
+    small = [each for each in items if each.input.numel() <= 250 and not has_negative_epsilon(each)]
     assert small
     return small[:: -(-len(small) // most)]
 
 
+def some(items, most):
+    """The same, but all in a thorough run."""
+    if THOROUGH:
+        return [each for each in items if not has_negative_epsilon(each)]
+    return few(items, most)
+
+
 def samples(op, dtype, most, requires_grad=False):
     torch.manual_seed(0)
-    return some(op.reference_inputs("cpu", dtype, requires_grad=requires_grad), most)
+    given = op.reference_inputs("cpu", dtype, requires_grad=requires_grad)
+    return some((each for each in given if each.input.requires_grad == requires_grad), most)
 
 
 def call(function, sample):

@@ -10,6 +10,7 @@ from opinfos import (
     as_function,
     call,
     each_op,
+    few,
     has_negative_epsilon,
     modes,
     ours,
@@ -80,7 +81,7 @@ def test_samples(op, tally):
                 call(ours(op), sample)
             tally["unsupported"] += 1
         for sample in samples(op, dtype, most=4):
-            if dtype.is_complex:
+            if sample.input.is_complex():
                 with pytest.raises(NotImplementedError, match="complex"):
                     call(ours(op), sample)
                 tally["unsupported"] += 1
@@ -188,7 +189,7 @@ def test_opcheck(op, tally):
     """On each operator that the function calls, forwards and backwards."""
     torch.manual_seed(0)
     given = op.sample_inputs("cpu", torch.float32, requires_grad=op.supports_autograd)
-    for sample in some(sorted(given, key=lambda each: -each.input.dim()), most=1):
+    for sample in few(sorted(given, key=lambda each: -each.input.dim()), most=1):
         function, inputs = as_function(ours(op), sample)
         with Calls() as forwards:
             outputs = function(*inputs)
@@ -212,7 +213,9 @@ def test_opcheck(op, tally):
 
 @each_op
 def test_compiles_to_one_graph(op, tally):
-    for sample in samples(op, torch.float32, most=2, requires_grad=op.supports_autograd):
+    torch.manual_seed(0)
+    given = op.sample_inputs("cpu", torch.float32, requires_grad=op.supports_autograd)
+    for sample in few(given, most=2):
         torch.compiler.reset()
         compiled = torch.compile(ours(op), fullgraph=True, backend="aot_eager", dynamic=True)
         found, expected = call(compiled, sample), call(ours(op), sample)

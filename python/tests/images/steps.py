@@ -32,7 +32,7 @@ def sums(x, other):
 
 
 def sample(x, other):
-    return tf.sample(x, 5, top_p=0.9, log_probs="filtered", reproducible=True)
+    return tf.sample(x.view(-1), 5, top_p=0.9, log_probs="filtered", reproducible=True)
 
 
 STEPS = [log_softmax, rms_norm, cross_entropy, sums, sample]

@@ -33,6 +33,8 @@ class Twins:
 
     def data_ptr(self, tensor):
         storage = tensor.untyped_storage()
+        if not storage.nbytes():
+            return 0
         if storage.data_ptr() not in self.storages:
             address = self.take(storage.nbytes())
             self.storages[storage.data_ptr()] = storage, address
