@@ -166,8 +166,14 @@ macro_rules! __operations {
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<CrossEntropy<$t:ty>>; $($rest:tt)*) => {
         $crate::__operations_programs! { @cross_entropy $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_float::<$t>() }, $t>, true, $($rest)* }
     };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<Reduce<$t:ty, Variance>>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @reduce_twice $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::Checked<{ __k::programs::is_reducing::<$t, Variance>() }, Variance>, $($rest)* }
+    };
+    ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<Reduce<$t:ty, LogSumExp>>; $($rest:tt)*) => {
+        $crate::__operations_programs! { @reduce_twice $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::Checked<{ __k::programs::is_reducing::<$t, LogSumExp>() }, LogSumExp>, $($rest)* }
+    };
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<Reduce<$t:ty, $r:ty>>; $($rest:tt)*) => {
-        $crate::__operations_programs! { @reduce $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::Checked<{ __k::programs::is_reducing::<$t, $r>() }, $r>, $($rest)* }
+        $crate::__operations_programs! { @reduce [] $head $done [$($doc)*] $vis, $name __k::Checked<{ __k::is_float::<$t>() }, $t>, __k::Checked<{ __k::programs::is_reducing::<$t, $r>() }, $r>, $($rest)* }
     };
 
     ($head:tt $done:tt $(#[doc = $doc:literal])* $vis:vis const $name:ident: Reproducible<$other:ty>; $($rest:tt)*) => {

@@ -68,10 +68,20 @@ macro_rules! __operations_programs {
         )] $($rest)* }
     };
 
-    (@reduce $head:tt $done:tt $docs:tt $vis:vis, $name:ident $t:ty, $r:ty, $($rest:tt)*) => {
+    // A reduction of two rounds holds its rows, so as to read them once.
+    (@reduce_twice $head:tt $done:tt $docs:tt $vis:vis, $name:ident $t:ty, $r:ty, $($rest:tt)*) => {
+        $crate::__operations_programs! { @reduce [
+            narrow: [THREADS] = held[__k::programs::Reduced<$r>, { __k::programs::ALIGNED }, false](meeting);
+            wide: [programs::BLOCK] = held[__k::programs::Reduced<$r>, { __k::programs::ALIGNED }, false](meeting);
+            ragged: [THREADS] = held[__k::programs::Reduced<$r>, { __k::programs::RAGGED }, true](meeting);
+        ] $head $done $docs $vis, $name $t, $r, $($rest)* }
+    };
+
+    (@reduce [$($held:tt)*] $head:tt $done:tt $docs:tt $vis:vis, $name:ident $t:ty, $r:ty, $($rest:tt)*) => {
         $crate::__operations_programs! { @kernels $head $done $docs $vis, $name $t, __k::programs::Reduced<$r>, [
             streamed: [programs::BLOCK] = streamed[__k::programs::Reduced<$r>](meeting);
             walked: [THREADS] = walked[$r]();
+            $($held)*
         ] [compact] [] [$crate::ops::Reduce<$t, $r>]
             [$crate::ops::Reduce::__reproducible(|call| call.run(&__KERNELS), __KERNELS.form.name, __KERNELS.compact.unwrap())] $($rest)* }
     };

@@ -104,6 +104,9 @@ impl<C: Real, const RANGE: u8> Binning<C, RANGE> {
         _ => KEPT,
     };
 
+    /// Whether its [`Bins`] differ from the empty ones only in their first two totals.
+    pub const HAS_TWO_FIXED_BINS: bool = RANGE == UP_TO_ONE && Self::BINS == 2;
+
     /// The exponent of the unit of the bin `top`.
     #[inline]
     fn unit(top: u32) -> i32 {

@@ -160,6 +160,7 @@ impl<T: Float, Out: Value> Job<'_, T, Out> {
                 len,
                 levels: choice.group().levels,
                 units: team.ilog2() - choice.group().levels,
+                team: [team.ilog2(), team as u32 - 1],
                 parts: Divisor::new(divisor),
                 part_len: choice.part_len as u32,
                 has_heads: choice.has_heads,

@@ -20,8 +20,8 @@ const ENOUGH_BLOCKS: usize = 264;
 const STREAMING_BLOCKS: usize = 4 * ENOUGH_BLOCKS;
 const WALKING_THREADS: usize = 1 << 17;
 
-/// The most blocks in one launch that wait for one another, which bounds the workspace.
-pub(super) const MOST_SHARING: usize = 1 << 16;
+/// The most blocks in one launch that wait for one another, which keeps the workspace under 6 MiB.
+pub(super) const MOST_SHARING: usize = 72 << 10;
 
 /// A ragged row has a thread for each element of its edge, or else is read again.
 const EDGE_LANES: usize = 16;
@@ -82,7 +82,7 @@ pub fn needs<T: Float>(form: &Form, [rows, len]: [usize; 2]) -> Needs {
         let strips = strips::<T>(form, [rows, len]);
         needs.counters = if lanes > BLOCK { ENOUGH_BLOCKS * box_len } else { 0 };
         needs.partial_bytes = (form.column_sums * strips * T::Compute::BYTES).saturating_mul(len);
-    } else if form.outputs > 0 && parts > 1 {
+    } else if (form.outputs > 0 || form.partials[1] > 0) && parts > 1 {
         needs.counters = rows.saturating_mul(parts).min(MOST_SHARING) * box_len;
     }
     let stretches = lanes_for::<T>(len, form.each_streamed()).div_ceil(BLOCK);
@@ -227,7 +227,7 @@ impl<T: Float, Out: Value> Job<'_, T, Out> {
         let mut lanes = lanes_for::<T>(len, form.each_streamed());
         if form.outputs == 0 && len <= 1 << LEN_BITS {
             // Where rows are plenty, fewer lanes spread the end of a round over more elements.
-            lanes = lanes.min((STREAMING_BLOCKS * BLOCK / rows).max(8));
+            lanes = lanes.min((STREAMING_BLOCKS * BLOCK / rows).max((lanes / 4).clamp(2, 8)));
             lanes = if T::BYTES == 2 && len <= stretch { 1 } else { lanes };
         }
         let (team, stretches) =

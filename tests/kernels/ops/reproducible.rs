@@ -74,6 +74,22 @@ fn variance_and_log_sum_exp() {
 }
 
 #[test]
+fn reductions_of_two_rounds_read_their_rows_once() {
+    for shape in [[4, 1024], [1, 12_288], [1, 5001]] {
+        let bytes = 4 * (shape[0] * shape[1]) as u64;
+        on_images(|device| {
+            let x = device.upload(&matrix::<f32>(0, shape))?;
+            reduced(&gpu::VARIANCE, x.tensor(&shape)?, &[1])?;
+            reduced(&gpu::LOG_SUM_EXP, x.tensor(&shape)?, &[1])?;
+            // Words of mail, which are read until they come, are not wide.
+            let read = device.statistics().map_or(2 * bytes, |did| did.bytes_read_wide);
+            assert!(read.abs_diff(2 * bytes) < 64, "{read} bytes of {shape:?} on {device}");
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn extremes() {
     check_reduction(&gpu::MAX, (0.0, true), |x| x.iter().copied().fold(f64::MIN, f64::max));
     let first_least =

@@ -2,7 +2,7 @@
 
 use super::super::group::Group;
 use super::super::pair::Pair;
-use crate::arch::lanes;
+use crate::arch::{back_end, lanes};
 use crate::element::{Indexed, Real, Value};
 use crate::meta::{Extents, unroll};
 use crate::op::group::LaneGroup;
@@ -32,6 +32,9 @@ pub trait Fold<C: Real> {
     /// Whether no order or grouping changes a bit.
     const ANY_ORDER: bool = true;
 
+    /// Whether all but the accumulator's first four words stay those of the identity, and need not travel.
+    const HAS_FOUR_WORDS: bool = false;
+
     fn identity() -> Self::Acc;
 
     fn of<N: Extents>(item: impl Fn(usize) -> Self::Item) -> Self::Acc;
@@ -51,7 +54,14 @@ pub trait Fold<C: Real> {
 
     #[inline]
     fn of_group<N: Extents>(item: impl Fn(usize) -> Self::Item, group: Group) -> Self::Acc {
-        Self::across(Self::of::<N>(item), group)
+        let own = Self::of::<N>(item);
+        // A whole unit is the usual group, and need not ask at each level whether it is the last.
+        if group.levels == Group::UNIT.levels {
+            let all = Self::across(own, Group::UNIT);
+            back_end::end_branch();
+            return all;
+        }
+        Self::across(own, group)
     }
 }
 
@@ -173,6 +183,7 @@ fn with_products<C: Real, N: Extents>(
 impl<C: Real, const RANGE: u8> Fold<C> for Binning<C, RANGE> {
     type Item = Product<C>;
     type Acc = Bins;
+    const HAS_FOUR_WORDS: bool = Self::HAS_TWO_FIXED_BINS;
 
     #[inline]
     fn identity() -> Bins {

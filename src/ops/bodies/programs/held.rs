@@ -6,6 +6,7 @@ use super::super::pair::Pair;
 use super::super::vector::{LOADS_ANYWHERE, width};
 use super::folds::{Fold, Product};
 use super::share::{Lane, Pairs, Share, Slots, Span};
+use super::strips::leave_sums;
 use super::team::{BLOCK, Meeting, Team};
 use super::{At, Operands, Program, Rounds, Row};
 use crate::arch::{self, back_end};
@@ -42,7 +43,10 @@ pub struct Held<'a, T: Float, P: Program<T>, V, const IS_RAGGED: bool> {
     pub team: Team,
     /// The number of its boxes, its block's place among those of the row, and how many they are.
     place: [u32; 3],
-    pub sums: ColumnSums<T::Compute>,
+    pub recalled: [T::Compute; 2],
+    sums: ColumnSums<T::Compute>,
+    /// In the last row of a strip: that strip, and where its columns end.
+    pub ends_strip: Option<(u32, u32)>,
 }
 
 impl<'a, T: Float, P: Program<T>, V: Extents, const IS_RAGGED: bool> Held<'a, T, P, V, IS_RAGGED> {
@@ -53,12 +57,14 @@ impl<'a, T: Float, P: Program<T>, V: Extents, const IS_RAGGED: bool> Held<'a, T,
     #[inline]
     pub unsafe fn new(span: Span<'a, T, P>, team: Team, place: [u32; 3]) -> Self {
         let edge = if IS_RAGGED && place[1] == 0 { span.edge(team.rank()) } else { None };
-        let lane = Lane::new::<T, V>(span.ends[0], team.group, team.stretch(place[1]));
+        let lane = Lane::new::<T, V>(span.ends[0], &team, place[1]);
         let sums = const { [[Pair(T::Compute::ZERO, T::Compute::ZERO); 2]; FEW / 2] };
+        let (edge, recalled) = ((edge, span.element(edge)), [T::Compute::ZERO; 2]);
         let mut held =
-            Held { span, share: Share::EMPTY, edge: (edge, span.element(edge)), team, place, sums };
+            Held { span, share: Share::EMPTY, edge, team, place, recalled, sums, ends_strip: None };
         span.load(lane, &mut held.share);
         span.load_weights(&mut held.share);
+        held.recalled = span.recall();
         held
     }
 
@@ -122,6 +128,11 @@ impl<T: Float, P: Program<T>, V: Extents, const IS_RAGGED: bool> Row<T>
     }
 
     #[inline]
+    fn recalled(&self) -> [T::Compute; 2] {
+        self.recalled
+    }
+
+    #[inline]
     fn owns(&self, column: i64) -> bool {
         self.span.place(column).is_some_and(|place| {
             if IS_RAGGED && self.span.on_edge(place).is_some() {
@@ -149,6 +160,11 @@ impl<T: Float, P: Program<T>, V: Extents, const IS_RAGGED: bool> Row<T>
             let ([[a, b], [c, d]], [first, second]) = (terms(self.at(index)), self.sums[index]);
             self.sums[index] = [a.fma(b, first), c.fma(d, second)];
         });
+        // Were this after the last row, LLVM would put off each row's additions, and keep their terms.
+        if let Some(strip) = self.ends_strip {
+            // SAFETY: the promise to `new`.
+            unsafe { leave_sums::<T, P>(self.span.operands, &self.sums, self.share.lane, strip) };
+        }
     }
 }
 
@@ -167,8 +183,10 @@ pub unsafe fn held<T: Float, P: Program<T>, const KIND: u8, const IS_RAGGED: boo
     let is_wide = back_end::block_threads() as usize == BLOCK;
     let group = if is_wide { Group::UNIT } else { Group { levels: plan.levels } };
     let units = if KIND == TINY { 0 } else { plan.units & if is_wide { 3 } else { 1 } };
-    let (parts, team) =
-        (if KIND == TINY { 1 } else { plan.parts.divisor }, Team::new(group, units, meeting));
+    let (parts, team) = (
+        if KIND == TINY { 1 } else { plan.parts.divisor },
+        Team::new(group, units, meeting).planned(plan),
+    );
     let (top, part) =
         if KIND == TINY { (group::block(), 0) } else { plan.parts.divide(group::block()) };
     let row = plan.rows[0] + team.number(top);

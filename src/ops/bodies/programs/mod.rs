@@ -57,7 +57,7 @@ pub(in crate::ops) use {
 };
 
 use super::pair::Pair;
-use crate::element::{Float, Real, Value};
+use crate::element::{Float, Number, Real, Value};
 use folds::{Fold, Product};
 
 /// The most rounds of a program.
@@ -133,6 +133,15 @@ pub trait Program<T: Float> {
         true
     }
 
+    /// Two numbers of `row`, which are read together with its elements, or ahead of them.
+    ///
+    /// # Safety
+    /// The operands have that row.
+    #[inline]
+    unsafe fn recalls(_operands: &Operands<T, Self::Out>, _row: u32) -> [T::Compute; 2] {
+        [T::Compute::ZERO; 2]
+    }
+
     /// It stops with `None` where a round has ended the launch for this thread.
     ///
     /// # Safety
@@ -197,6 +206,9 @@ pub trait Row<T: Float>: Rounds<T> {
 
     /// Whether this thread has a row with an element.
     fn exists(&self) -> bool;
+
+    /// What the program [`recalls`](Program::recalls) of it.
+    fn recalled(&self) -> [T::Compute; 2];
 
     /// Whether this thread writes that column of the whole row.
     fn owns(&self, column: i64) -> bool;

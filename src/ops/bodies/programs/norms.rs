@@ -122,8 +122,8 @@ impl<T: Float, const CENTRED: bool> Program<T> for AddNormProgram<CENTRED> {
         // gives zeros.
         let (mut pivot, mut mean) = (T::Compute::ZERO, T::Compute::ZERO);
         if const { CENTRED } {
-            // SAFETY: the caller's promise, and no row is empty.
             let first = |which: usize| {
+                // SAFETY: the caller's promise, and no row is empty.
                 Pair::both(unsafe { operands.input(which, row.number()).read() }.cast())
             };
             pivot = rounded([first(0), first(1)]).0;
@@ -164,13 +164,20 @@ impl<T: Float, const CENTRED: bool> Program<T> for NormBackwardProgram<CENTRED> 
     type Out = T::Compute;
 
     #[inline]
-    unsafe fn run(row: &mut impl Row<T>, operands: &Operands<T, T::Compute>) -> Option<()> {
-        let zero = T::Compute::ZERO;
+    unsafe fn recalls(operands: &Operands<T, T::Compute>, row: u32) -> [T::Compute; 2] {
         // SAFETY: the caller's promise.
-        let given = |which: usize| {
-            if row.exists() { unsafe { operands.given(which, row.number()) } } else { zero }
-        };
-        let (mean, scale) = (if CENTRED { given(0) } else { zero }, given(1));
+        unsafe {
+            [
+                if CENTRED { operands.given(0, row) } else { T::Compute::ZERO },
+                operands.given(1, row),
+            ]
+        }
+    }
+
+    #[inline]
+    unsafe fn run(row: &mut impl Row<T>, operands: &Operands<T, T::Compute>) -> Option<()> {
+        let (zero, [mean, scale]) = (T::Compute::ZERO, row.recalled());
+        let (mean, scale) = if row.exists() { (mean, scale) } else { (zero, zero) };
         let normed = |at: &At<T::Compute>| {
             let x = if CENTRED {
                 centred(at, at.inputs[1], mean, T::Compute::ONE)
@@ -180,6 +187,8 @@ impl<T: Float, const CENTRED: bool> Program<T> for NormBackwardProgram<CENTRED> 
             x.times(Pair::both(scale))
         };
         let pull = |at: &At<T::Compute>| at.inputs[0].times(at.weight);
+        // This comes first, so that the inputs need no registers while the threads meet.
+        row.add_to_columns(|at| [[at.inputs[0], normed(&at)], alone(at.inputs[0])]);
         let (along, total) = if const { CENTRED } {
             row.dots::<(Signed<_>, Signed<_>), false, 0>(|at| {
                 ([pull(&at), normed(&at)], alone(pull(&at)))
@@ -187,7 +196,6 @@ impl<T: Float, const CENTRED: bool> Program<T> for NormBackwardProgram<CENTRED> 
         } else {
             (row.dots::<Signed<_>, false, 0>(|at| [pull(&at), normed(&at)])?, zero)
         };
-        row.add_to_columns(|at| [[at.inputs[0], normed(&at)], alone(at.inputs[0])]);
         let [along, total] =
             [along, total].map(|sum| Pair::both(-sum * operands.plan.settings.share));
         row.write(|at| {

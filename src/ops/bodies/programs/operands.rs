@@ -36,6 +36,8 @@ crate::value! {
         /// only if each is a unit.
         pub levels: u32,
         pub units: u32,
+        /// The logarithm of the threads in those groups, and one less than their number.
+        pub team: [u32; 2],
         /// The blocks that share a row. In `walked` they are threads, and this is the number of rows.
         pub parts: Divisor,
         /// The elements of a part that is read again.

@@ -3,10 +3,11 @@
 //! A row is a *head* of single elements, whole vectors, and a *tail*. Head and tail are its *edge*. A group
 //! of lanes takes a stretch of the vectors, and lane `i` has the vectors `i`, `i + lanes` and so on of it.
 
-use super::super::group::Group;
+use super::super::group::UNIT;
 use super::super::held::{vectors, widen};
 use super::super::pair::Pair;
 use super::super::vector::{self, LOADS_ANYWHERE, filled, width};
+use super::team::Team;
 use super::{At, Operands, Program};
 use crate::arch::back_end;
 use crate::arch::memory::Pointer;
@@ -79,13 +80,13 @@ pub struct Lane {
 }
 
 impl Lane {
-    /// In the `stretch` of a row whose groups each take `V` vectors a lane.
+    /// This thread's, if its block is that `part` of a row and each lane takes `V` vectors.
     #[inline]
-    pub fn new<T: Value, V: Extents>(head: u32, group: Group, stretch: u32) -> Lane {
-        let vector = ((stretch * V::COUNT as u32) << group.levels) + group.rank();
+    pub fn new<T: Value, V: Extents>(head: u32, team: &Team, part: u32) -> Lane {
+        let vector = team.lanes_before(part) * V::COUNT as u32 + team.rank() % UNIT;
         Lane {
             first: head + vector * width::<T>() as u32,
-            step: group.lanes() * width::<T>() as u32,
+            step: team.group.lanes() * width::<T>() as u32,
         }
     }
 
@@ -302,6 +303,13 @@ impl<'a, T: Float, P: Program<T>> Span<'a, T, P> {
                 unsafe { lane.read::<T, V>(from, (0, end), P::FORM.padding.cast(), into) };
             }
         });
+    }
+
+    /// What the program [`recalls`](Program::recalls) of its row.
+    #[inline]
+    pub fn recall(&self) -> [T::Compute; 2] {
+        // SAFETY: the promise to `new`.
+        unsafe { P::recalls(self.operands, self.row) }
     }
 
     /// Reads the weights that go with `share`, if rounds use them.

@@ -59,7 +59,7 @@ impl<T: Float, P: Program<T>> Streamed<'_, T, P> {
 
     #[inline]
     fn lane(&self) -> Lane {
-        Lane::new::<T, Vectors<T, P>>(self.span.ends[0], self.team.group, self.team.stretch(0))
+        Lane::new::<T, Vectors<T, P>>(self.span.ends[0], &self.team, 0)
     }
 
     /// Calls `body` with each of this lane's shares that has an element.
@@ -175,6 +175,11 @@ impl<T: Float, P: Program<T>> Row<T> for Streamed<'_, T, P> {
     }
 
     #[inline]
+    fn recalled(&self) -> [T::Compute; 2] {
+        self.span.recall()
+    }
+
+    #[inline]
     fn owns(&self, column: i64) -> bool {
         self.span.place(column).is_some_and(|place| {
             if let Some(number) = self.span.on_edge(place) {
@@ -234,7 +239,7 @@ pub unsafe fn streamed<T: Float, P: Program<T>>(
 ) {
     arch::mark();
     let (plan, has_strips) = (&operands.plan, P::FORM.column_sums > 0);
-    let mut team = Team::new(Group { levels: plan.levels }, plan.units, meeting);
+    let mut team = Team::new(Group { levels: plan.levels }, plan.units, meeting).planned(plan);
     let (top, part) = plan.parts.divide(group::block());
     let (strip, offset) = (team.number(top), part as usize * plan.part_len as usize);
     let (len, mut first) = ((plan.len - offset).min(plan.part_len as usize) as u32, plan.rows[0]);

@@ -7,9 +7,9 @@
 use super::super::group::{self, Group};
 use super::super::held::FEW;
 use super::super::vector::{self, width};
-use super::held::{ALIGNED, Held, HeldSlots};
+use super::held::{ALIGNED, ColumnSums, Held, HeldSlots};
 use super::operands::retyped;
-use super::share::{Share, Slots, Span};
+use super::share::{Lane, Share, Slots, Span};
 use super::team::{BLOCK, Meeting, Team};
 use super::{Operands, Program};
 use crate::arch::memory::Pointer;
@@ -30,8 +30,8 @@ pub(super) fn sums_of<T: Float, Out: Value>(
         .add((which * plan.strips as usize + strip as usize) * plan.len)
 }
 
-/// [`held`](super::held) for aligned rows, with a team for each strip. It reads a row while it works on the
-/// one before.
+/// [`held`](super::held) for aligned rows, with a team for each strip. Where two blocks still fit an SM, which
+/// is for halves with one sum, it reads a row while it works on the one before.
 ///
 /// # Safety
 /// The plan was made for the operands and the grid, and the blocks of one row can all run at once.
@@ -43,7 +43,7 @@ pub unsafe fn strips<T: Float, P: Program<T>>(
     const { assert!(P::FORM.each == FEW) };
     arch::mark();
     let plan = &operands.plan;
-    let team = Team::new(Group { levels: plan.levels }, plan.units, meeting);
+    let team = Team::new(Group { levels: plan.levels }, plan.units, meeting).planned(plan);
     let (top, part) = plan.parts.divide(group::block());
     let (strip, rows) = (team.number(top), plan.rows[1]);
     // SAFETY: the caller's promise.
@@ -60,29 +60,53 @@ pub unsafe fn strips<T: Float, P: Program<T>>(
         while done < rows {
             back_end::keep_rolled();
             done += plan.strips;
-            let (next, ahead) = (span_of(done + strip), &mut { Share::EMPTY });
-            next.load(lane, ahead);
-            P::run(held, &operands);
+            held.ends_strip = (done >= rows).then_some((strip, end));
+            let next = span_of(done + strip);
+            if const { T::BYTES == 2 && P::FORM.column_sums == 1 } {
+                let ahead = &mut { Share::EMPTY };
+                next.load(lane, ahead);
+                let recalled = next.recall();
+                P::run(held, &operands);
+                held.share.take_inputs(ahead);
+                held.recalled = recalled;
+            } else {
+                P::run(held, &operands);
+                next.load(lane, &mut held.share);
+                held.recalled = next.recall();
+            }
             held.span = next;
-            held.share.take_inputs(ahead);
         }
-
-        let each = width::<T::Compute>();
-        unroll::<S<2>>(|which| {
-            unroll::<Slots<T::Compute, S<FEW>>>(|run| {
-                let (slot, first) = (run * each / width::<T>(), run * each % width::<T>());
-                if which < P::FORM.column_sums && lane.column(slot) < end {
-                    let sums = vector::gather(|at| {
-                        let pair = held.sums[(run * each + at) / 2][which];
-                        if at % 2 == 0 { pair.0 } else { pair.1 }
-                    });
-                    let to =
-                        sums_of(&operands, which, strip).add(lane.column(slot) as usize + first);
-                    vector::write(to, true, sums);
-                }
-            });
-        });
     }
+}
+
+/// Writes the `sums` of `lane` for the columns of `strip` before `end`.
+///
+/// # Safety
+/// The plan was made for the operands, and has that strip unless `end` is 0.
+#[inline]
+pub(super) unsafe fn leave_sums<T: Float, P: Program<T>>(
+    operands: &Operands<T, P::Out>,
+    sums: &ColumnSums<T::Compute>,
+    lane: Lane,
+    (strip, end): (u32, u32),
+) {
+    // Otherwise each address would be worked out before the strip's first row, and take registers.
+    let (each, first_column) = (width::<T::Compute>(), back_end::afresh(lane.first as usize));
+    let lane = Lane { first: first_column as u32, ..lane };
+    unroll::<S<2>>(|which| {
+        unroll::<Slots<T::Compute, S<FEW>>>(|run| {
+            let (slot, first) = (run * each / width::<T>(), run * each % width::<T>());
+            if which < P::FORM.column_sums && lane.column(slot) < end {
+                let vector = vector::gather(|at| {
+                    let pair = sums[(run * each + at) / 2][which];
+                    if at % 2 == 0 { pair.0 } else { pair.1 }
+                });
+                let to = sums_of(operands, which, strip).add(lane.column(slot) as usize + first);
+                // SAFETY: the caller's promise.
+                unsafe { vector::write(to, true, vector) };
+            }
+        });
+    });
 }
 
 crate::value! {
@@ -122,16 +146,23 @@ pub unsafe fn add_strips<T: Float>(
         .add((which * plan.strips as usize + strip as usize) * plan.len as usize + column as usize);
     // SAFETY: the caller's promise. A barrier lies between each write of a place and its read.
     unsafe {
-        while strip < plan.strips {
-            back_end::keep_rolled();
+        let mut add_eight = |first: u32, are_there: bool| {
             let mut batch = const { [T::Compute::ZERO; 8] };
             unroll::<S<8>>(|next| {
-                if strip < plan.strips {
+                if are_there || first + next as u32 * step < plan.strips {
                     batch[next] = from.read();
                 }
-                (strip, from) = (strip + step, from.add(step as usize * plan.len as usize));
+                from = from.add(step as usize * plan.len as usize);
             });
             unroll::<S<8>>(|next| sum = sum + batch[next]);
+        };
+        while strip + 7 * step < plan.strips {
+            back_end::keep_rolled();
+            add_eight(strip, true);
+            strip += 8 * step;
+        }
+        if strip < plan.strips {
+            add_eight(strip, false);
         }
         let mut half = BLOCK as u32 / 2;
         while half >> plan.across > 0 {

@@ -3,10 +3,10 @@
 use super::super::group::{Group, UNIT};
 use super::super::mail::{self, Boxes, Stamp};
 use super::folds::Fold;
-use super::operands::retyped;
+use super::operands::{ProgramPlan, retyped};
 use crate::arch::memory::Pointer;
 use crate::arch::{self, back_end};
-use crate::element::{Real, Value};
+use crate::element::{Real, Value, for_each_word, from_words};
 use crate::meta::S;
 use crate::tile::Shared;
 
@@ -28,26 +28,36 @@ pub struct Team {
     pub group: Group,
     /// The logarithm of its groups. If they are several, each is a unit.
     pub units: u32,
+    /// As in the plan.
+    size: [u32; 2],
     meeting: Pointer<u64>,
+    /// Where the last meeting's half starts.
     half: u32,
 }
 
 impl Team {
     #[inline]
     pub fn new(group: Group, units: u32, meeting: &Shared<u64, Meeting>) -> Team {
-        Team { group, units, meeting: meeting.base(), half: 0 }
+        let levels = group.levels + units;
+        Team { group, units, size: [levels, (1 << levels) - 1], meeting: meeting.base(), half: 0 }
+    }
+
+    /// The same with the size that the plan has, which no thread then works out before its first load.
+    #[inline]
+    pub fn planned<C>(self, plan: &ProgramPlan<C>) -> Team {
+        Team { size: plan.team, ..self }
     }
 
     /// The logarithm of its threads.
     #[inline]
     pub fn levels(&self) -> u32 {
-        self.group.levels + self.units
+        self.size[0]
     }
 
     /// This thread's place in it.
     #[inline]
     pub fn rank(&self) -> u32 {
-        back_end::thread_id() & ((1 << self.levels()) - 1)
+        back_end::thread_id() & self.size[1]
     }
 
     /// The number of this team in a launch in which `top` blocks of other rows come before its own.
@@ -56,16 +66,17 @@ impl Team {
         (top * back_end::block_threads() + back_end::thread_id()) >> self.levels()
     }
 
-    /// The number of this thread's group among all that share the row, if its block is that `part`.
+    /// The lanes of the groups that come before this thread's in the row, if its block is that `part`. A
+    /// row has parts only if a team is a whole block.
     #[inline]
-    pub fn stretch(&self, part: u32) -> u32 {
-        (part << self.units) + (self.rank() >> self.group.levels)
+    pub fn lanes_before(&self, part: u32) -> u32 {
+        part * back_end::block_threads() + (self.rank() & !(UNIT - 1))
     }
 
     #[inline]
     fn place<A: Value>(&self, number: u32) -> Pointer<A> {
         const { assert!(A::BYTES <= 8 * PLACE) };
-        retyped(self.meeting.add(((self.half * PLACES as u32 + number) * PLACE as u32) as usize))
+        retyped(self.meeting.add(number as usize * PLACE).add(self.half as usize))
     }
 
     /// Combines the accumulators of its groups. The whole block calls it.
@@ -74,7 +85,7 @@ impl Team {
         if self.units == 0 {
             return own;
         }
-        self.half ^= 1;
+        self.half ^= (PLACES * PLACE) as u32;
         let (unit, others) = (back_end::thread_id() / UNIT, Group { levels: self.units & 3 });
         // SAFETY: there is a place for each unit. A barrier lies between its write and its reads, and that
         // of the next meeting between those and its next write.
@@ -96,16 +107,52 @@ impl Team {
     pub unsafe fn in_grid<C: Real, F: Fold<C>>(
         &self,
         own: F::Acc,
+        boxes: (Pointer<u64>, usize),
+        place: [u32; 2],
+    ) -> F::Acc {
+        let across = |acc| F::across(acc, Group::UNIT);
+        if const { !F::HAS_FOUR_WORDS } {
+            // SAFETY: the caller's promise.
+            return unsafe { self.by_mail([own, F::identity()], across, F::combine, boxes, place) };
+        }
+        let short = |acc: F::Acc| {
+            let mut words = [0u32; 4];
+            for_each_word(acc, |at, word| {
+                if at < 4 {
+                    words[at] = word;
+                }
+            });
+            words
+        };
+        let long = |words: [u32; 4]| {
+            let mut all = [0u32; 2 * PLACE];
+            for_each_word(F::identity(), |at, word| all[at] = word);
+            from_words::<F::Acc>(|at| if at < 4 { words[at] } else { all[at] })
+        };
+        let (values, across) =
+            ([short(own), short(F::identity())], |words| short(across(long(words))));
+        let merge = |left, right| short(F::combine(long(left), long(right)));
+        // SAFETY: the same.
+        long(unsafe { self.by_mail(values, across, merge, boxes, place) })
+    }
+
+    /// # Safety
+    /// As for [`in_grid`](Self::in_grid).
+    #[inline]
+    unsafe fn by_mail<A: Value>(
+        &self,
+        [own, nothing]: [A; 2],
+        across: impl Fn(A) -> A,
+        merge: impl Fn(A, A) -> A,
         (first, box_len): (Pointer<u64>, usize),
         [part, parts]: [u32; 2],
-    ) -> F::Acc {
+    ) -> A {
         let (thread, place) = (back_end::thread_id(), self.place(PLACES as u32 - 1));
         // SAFETY: the caller's promise, and a barrier lies between the write and the reads.
         unsafe {
             let boxes = Boxes::spaced(first, parts, box_len);
             if boxes.is_collector(part) && thread < UNIT {
-                let across = |acc| F::across(acc, Group::UNIT);
-                let whole = boxes.collect(own, F::identity(), across, F::combine);
+                let whole = boxes.collect(own, nothing, across, merge);
                 boxes.for_each_collected(|other| boxes.post(other, whole, Stamp::Whole));
                 if thread == 0 {
                     place.write(whole);

@@ -40,8 +40,8 @@ impl<T: Float, R: Reducing<T>> Walked<'_, T, R> {
         let has = |at: usize| there || first + (at as u32) < self.len;
         unroll::<N>(|pair| {
             unroll::<S<2>>(|half| {
-                // SAFETY: the promise to `walked`.
                 values[2 * pair + half] =
+                    // SAFETY: the promise to `walked`.
                     if has(2 * pair + half) { unsafe { from.read() } } else { R::PADDING.cast() };
                 *from = from.add(stride);
             });
