@@ -9,13 +9,16 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import liger_calls
+import liger_peers
 import pytorch
 import report
 import torch
-from cases import MOST_SORTED_BY_TRITON, Call, Case, all_cases
+from cases import Call, Case, all_cases
 from libraries import LIBRARIES
 from native import Cub, Tilefold
 from timing import Gpu, Host
@@ -23,7 +26,7 @@ from timing import Gpu, Host
 # Gives a contender's variants for a case, or raises if the contender is not to be had.
 Entrant = Callable[[], list[Call]]
 
-COMPILING = ("tilefold", "Triton", "compiled")
+COMPILING = ("tilefold", "Triton", "Liger", "compiled")
 
 
 class Bench:
@@ -49,19 +52,28 @@ class Bench:
         self.setup["Triton"] = triton.__version__
         return triton_peers.variants(case)
 
+    def with_liger(self, case: Case) -> list[Call]:
+        self.setup["Liger"] = liger_peers.version()
+        if self.rehearsal and not liger_peers.can_be_interpreted(case):
+            raise NotImplementedError("Triton's interpreter cannot run this kernel")
+        return [liger_peers.call(case, self.machine.device)]
+
     def with_library(self, name: str, case: Case) -> list[Call]:
         self.setup[name] = LIBRARIES[name].version()
         return [LIBRARIES[name].call(case)]
 
     def entrants(self, case: Case) -> dict[str, Entrant]:
-        entrants: dict[str, Entrant] = {
-            "tilefold": lambda: [partial(self.tilefold.run, case)],
-            "PyTorch": lambda: [pytorch.EAGER[case.op]],
-        }
+        entrants: dict[str, Entrant] = {"tilefold": lambda: [partial(self.tilefold.run, case)]}
+        if case.is_reproducible:
+            default = replace(case, is_reproducible=False)
+            return entrants | {"default": lambda: [partial(self.tilefold.run, default)]}
+        entrants["PyTorch"] = lambda: [pytorch.EAGER[case.op]]
         if case.is_example:
             entrants["compiled"] = lambda: [pytorch.compiled(case, rehearsal=self.rehearsal)]
-        elif not case.is_selection and (case.op != "sort" or case.cols <= MOST_SORTED_BY_TRITON):
+        if case.has_triton:
             entrants["Triton"] = partial(self.with_triton, case)
+        if liger_calls.has(case.op, case.cols):
+            entrants["Liger"] = partial(self.with_liger, case)
         if Cub.has(case):
             entrants["CUB"] = partial(self.with_cub, case)
         for name in self.optional:
@@ -87,6 +99,8 @@ class Bench:
 
         def checked_seconds(name: str, call: Call) -> float:
             outputs = call(*(x.clone() for x in original))
+            if name == "Liger":
+                outputs = liger_peers.comparable(case, outputs)
             pytorch.check(case, outputs, expected, lenient=name != "tilefold")
             if name == "tilefold":
                 result.moved_bytes = sum(x.nbytes for x in (*original[:3], *outputs))
@@ -103,7 +117,7 @@ class Bench:
                 traceback.print_exc()
                 first_line = str(error).strip().partition("\n")[0]
                 result.missing[name] = f"{type(error).__name__}: {first_line}"
-                if name in LIBRARIES:
+                if name in LIBRARIES or (self.rehearsal and type(error) is NotImplementedError):
                     result.declined[name] = result.missing.pop(name)
             else:
                 del result.missing[name]

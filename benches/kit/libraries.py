@@ -48,7 +48,7 @@ class Library:
     call: Callable[[Case], Call]
 
     def has(self, case: Case) -> bool:
-        return case.dtype in self.types.get(case.op, ())
+        return case.dtype in self.types.get(case.op, ()) and not case.is_reproducible
 
     def version(self) -> str:
         return str(importlib.import_module(self.package).__version__)

@@ -4,7 +4,10 @@ use anyhow::{Context, Result, bail, ensure};
 use cudarc::driver::CudaContext;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};
-use tilefold::ops::{Cumulative, NormCall, Reduce, Reduction, Sample, Softmax, Sort, TopK};
+use tilefold::ops::{
+    AddNormCall, CrossEntropy, Cumulative, LayerNormBackward, NormCall, PowersBackward, Reduce,
+    Reduction, RmsNormBackward, Sample, Softmax, Sort, TopK,
+};
 use tilefold::prelude::*;
 use tilefold::runtime::{Emulator, Profile};
 use tilefold::tile::Access;
@@ -31,6 +34,36 @@ tilefold::operations! {
         pub const TOP_K_BF16: TopK<bf16>;
         pub const SAMPLE_F32: Sample<f32>;
         pub const SAMPLE_BF16: Sample<bf16>;
+    }
+}
+
+tilefold::operations! {
+    #[kernels(targets(sm_80, sm_90))]
+    mod more {
+        pub const SOFTMAX_BACKWARD_F32: SoftmaxBackward<f32>;
+        pub const SOFTMAX_BACKWARD_BF16: SoftmaxBackward<bf16>;
+        pub const LOG_SOFTMAX_BACKWARD_F32: LogSoftmaxBackward<f32>;
+        pub const LOG_SOFTMAX_BACKWARD_BF16: LogSoftmaxBackward<bf16>;
+        pub const RMS_NORM_BACKWARD_F32: RmsNormBackward<f32>;
+        pub const RMS_NORM_BACKWARD_BF16: RmsNormBackward<bf16>;
+        pub const LAYER_NORM_BACKWARD_F32: LayerNormBackward<f32>;
+        pub const LAYER_NORM_BACKWARD_BF16: LayerNormBackward<bf16>;
+        pub const ADD_RMS_NORM_F32: AddRmsNorm<f32>;
+        pub const ADD_RMS_NORM_BF16: AddRmsNorm<bf16>;
+        pub const ADD_LAYER_NORM_F32: AddLayerNorm<f32>;
+        pub const ADD_LAYER_NORM_BF16: AddLayerNorm<bf16>;
+        pub const CROSS_ENTROPY_F32: CrossEntropy<f32>;
+        pub const CROSS_ENTROPY_BF16: CrossEntropy<bf16>;
+        pub const REPRODUCIBLE_SUM_F32: Reproducible<Reduce<f32, Sum>>;
+        pub const REPRODUCIBLE_SUM_BF16: Reproducible<Reduce<bf16, Sum>>;
+        pub const REPRODUCIBLE_SOFTMAX_F32: Reproducible<Softmax<f32>>;
+        pub const REPRODUCIBLE_SOFTMAX_BF16: Reproducible<Softmax<bf16>>;
+        pub const REPRODUCIBLE_RMS_NORM_F32: Reproducible<RmsNorm<f32>>;
+        pub const REPRODUCIBLE_RMS_NORM_BF16: Reproducible<RmsNorm<bf16>>;
+        pub const REPRODUCIBLE_LAYER_NORM_F32: Reproducible<LayerNorm<f32>>;
+        pub const REPRODUCIBLE_LAYER_NORM_BF16: Reproducible<LayerNorm<bf16>>;
+        pub const REPRODUCIBLE_CROSS_ENTROPY_F32: Reproducible<CrossEntropy<f32>>;
+        pub const REPRODUCIBLE_CROSS_ENTROPY_BF16: Reproducible<CrossEntropy<bf16>>;
     }
 }
 
@@ -140,7 +173,98 @@ impl<'a> Call<'a> {
         Ok(norm.run(self.matrix::<T, _>(0)?, self.matrix::<T, _>(y)?)?)
     }
 
+    fn softmax_backward<T: Float, N>(&self, op: &PowersBackward<T, N>) -> Result<()> {
+        let call = op.at(self.matrix::<T, _>(0)?).workspace(self.vector::<u8, _>(3)?);
+        Ok(call.run(self.matrix::<T, _>(1)?, self.matrix::<T, _>(2)?)?)
+    }
+
+    /// The arrays are `x`, `dy`, the weight and `rstd`, and then the two gradients.
+    fn rms_norm_backward<T: Float<Compute = f32>>(&self, op: &RmsNormBackward<T>) -> Result<()> {
+        let call = op.at(self.matrix::<T, _>(0)?, self.vector::<f32, _>(3)?);
+        let call = call.weight(self.vector::<T, _>(2)?).weight_gradient(self.vector::<T, _>(5)?);
+        let call = call.workspace(self.vector::<u8, _>(6)?);
+        Ok(call.run(self.matrix::<T, _>(1)?, self.matrix::<T, _>(4)?)?)
+    }
+
+    /// The same with the mean after `rstd`, and three gradients.
+    fn layer_norm_backward<T: Float<Compute = f32>>(
+        &self,
+        op: &LayerNormBackward<T>,
+    ) -> Result<()> {
+        let call =
+            op.at(self.matrix::<T, _>(0)?, self.vector::<f32, _>(4)?, self.vector::<f32, _>(3)?);
+        let call = call.weight(self.vector::<T, _>(2)?).weight_gradient(self.vector::<T, _>(6)?);
+        let call = call.bias_gradient(self.vector::<T, _>(7)?).workspace(self.vector::<u8, _>(8)?);
+        Ok(call.run(self.matrix::<T, _>(1)?, self.matrix::<T, _>(5)?)?)
+    }
+
+    /// The arrays are `x`, the residual, the weight and any bias; then the norm, the sum, `rstd` and any mean.
+    fn add_norm<T: Float<Compute = f32>>(
+        &self,
+        call: AddNormCall<'a, T>,
+        is_centred: bool,
+    ) -> Result<()> {
+        let y = 3 + usize::from(is_centred);
+        let mut call =
+            call.weight(self.vector::<T, _>(2)?).save_rstd(self.vector::<f32, _>(y + 2)?);
+        if is_centred {
+            call = call.bias(self.vector::<T, _>(3)?).save_mean(self.vector::<f32, _>(y + 3)?);
+        }
+        let call = call.workspace(self.vector::<u8, _>(self.arrays.len() - 1)?);
+        let (x, residual) = (self.matrix::<T, _>(0)?, self.matrix::<T, _>(1)?);
+        Ok(call.run(x, residual, self.matrix::<T, _>(y)?, self.matrix::<T, _>(y + 1)?)?)
+    }
+
+    /// Each row's loss, and in place the gradient of their mean.
+    fn cross_entropy<T: Float<Compute = f32>>(&self, op: &CrossEntropy<T>) -> Result<()> {
+        let logits = self.matrix::<T, _>(0)?;
+        let call = op.of(self.vector::<i64, _>(1)?).losses(self.vector::<f32, _>(2)?);
+        let call = call.label_smoothing(self.scalar.into()).scale(1.0 / logits.shape()[0] as f64);
+        Ok(call.workspace(self.vector::<u8, _>(3)?).in_place(logits)?)
+    }
+
+    /// Runs an operation for training or in reproducible mode, if `name` is one.
+    fn run_more(&self, name: &str) -> Option<Result<()>> {
+        let epsilon = self.scalar.into();
+        macro_rules! either_type {
+            ($($name:ident: |$op:ident| $call:expr,)*) => {
+                paste::paste! {
+                    match name.replace("smoothed_", "").as_str() {
+                        $(
+                            concat!(stringify!($name), "_f32") => {
+                                let $op = &more::[<$name:upper _F32>];
+                                Some($call)
+                            }
+                            concat!(stringify!($name), "_bf16") => {
+                                let $op = &more::[<$name:upper _BF16>];
+                                Some($call)
+                            }
+                        )*
+                        _ => None,
+                    }
+                }
+            };
+        }
+        either_type! {
+            softmax_backward: |op| self.softmax_backward(op),
+            log_softmax_backward: |op| self.softmax_backward(op),
+            rms_norm_backward: |op| self.rms_norm_backward(op),
+            layer_norm_backward: |op| self.layer_norm_backward(op),
+            add_rms_norm: |op| self.add_norm(op.with_epsilon(epsilon), false),
+            add_layer_norm: |op| self.add_norm(op.with_epsilon(epsilon), true),
+            cross_entropy: |op| self.cross_entropy(op),
+            reproducible_sum: |op| self.reduce(op, 1),
+            reproducible_softmax: |op| self.softmax(op),
+            reproducible_rms_norm: |op| self.norm(op.with_epsilon(epsilon), false),
+            reproducible_layer_norm: |op| self.norm(op.with_epsilon(epsilon), true),
+            reproducible_cross_entropy: |op| self.cross_entropy(op),
+        }
+    }
+
     fn run(&self, name: &str) -> Result<()> {
+        if let Some(outcome) = self.run_more(name) {
+            return outcome;
+        }
         let (device, scalar, epsilon) = (self.device, self.scalar, self.scalar.into());
         let Some(&Array { rows, row_bytes, .. }) = self.arrays.first() else {
             bail!("there are no arrays");
@@ -258,8 +382,8 @@ pub unsafe extern "C" fn kit_open(stream: *mut c_void) -> Option<&'static Device
 }
 
 /// Starts the kernel `name`, and says whether it could. The arrays are its inputs, its outputs and,
-/// for a ready-made operation, a workspace. `scalar` is its epsilon or temperature. It allocates
-/// nothing on the device, so it can be captured in a graph.
+/// for a ready-made operation, a workspace. `scalar` is its epsilon, temperature or smoothing. It
+/// allocates nothing on the device, so it can be captured in a graph.
 ///
 /// # Safety
 /// `name` is a C string, and `arrays` points to `count` arrays. Each of those is memory as

@@ -7,7 +7,8 @@ from typing import Any
 
 import selection
 import torch
-from cases import CHOSEN, EPSILON, EXPERTS, QUANTIZED, TEMPERATURE, Case, Tensors
+from cases import CHOSEN, EPSILON, EXPERTS, QUANTIZED, REPRODUCIBLE, TEMPERATURE, Case, Tensors
+from liger_calls import SMOOTHING
 
 # Either library returns an error if it needs more.
 WORKSPACE_BYTES = 64 << 20
@@ -57,13 +58,32 @@ class Tilefold:
         return result
 
     def launch(self, case: Case, *tensors: torch.Tensor, scalar: float = EPSILON) -> None:
-        name = f"{case.op}_{case.dtype}".encode()
+        name = f"{REPRODUCIBLE * case.is_reproducible}{case.op}_{case.dtype}".encode()
         arrays = (Array * len(tensors))(*map(describe, tensors))
         start = getattr(self.library, self.start)
         self.checked(start(self.device, name, arrays, len(tensors), scalar))
 
+    def train(self, case: Case, x: torch.Tensor, *others: torch.Tensor) -> Tensors:
+        def each_row() -> torch.Tensor:
+            return x.new_empty(len(x), dtype=torch.float32)
+
+        if case.op in SMOOTHING:
+            losses = each_row()
+            self.launch(case, x, *others, losses, self.workspace, scalar=SMOOTHING[case.op])
+            return x, losses
+        vectors = range(2 if "layer" in case.op else 1 if "norm" in case.op else 0)
+        outputs = [torch.empty_like(x)]
+        if case.op.startswith("add_"):
+            outputs += [torch.empty_like(x), *(each_row() for _ in vectors)]
+        else:
+            outputs += [x.new_empty(case.cols) for _ in vectors]
+        self.launch(case, x, *others, *outputs, self.workspace)
+        return tuple(outputs)
+
     def run(self, case: Case, x: torch.Tensor, *others: torch.Tensor) -> Tensors:
         rows, cols, *inner = x.shape
+        if case.is_training:
+            return self.train(case, x, *others)
         if case.op in QUANTIZED:
             quantized = torch.empty_like(x, dtype=QUANTIZED[case.op])
             scales = x.new_empty(rows, dtype=torch.float32)

@@ -5,6 +5,7 @@ from functools import partial
 
 import selection
 import torch
+import training
 from cases import CHOSEN, EPSILON, EXPERTS, QUANTIZED, TEMPERATURE, Call, Case, Tensors
 
 LIMITS = {torch.int8: 127.0, torch.float8_e4m3fn: 448.0}
@@ -51,6 +52,7 @@ EAGER: dict[str, Call] = {
     "rms_norm": lambda x, w: (torch.nn.functional.rms_norm(x, w.shape, w, EPSILON),),
     "layer_norm": lambda x, w, b, *_: (torch.nn.functional.layer_norm(x, w.shape, w, b, EPSILON),),
     **selection.EAGER,
+    **training.EAGER,
     "sampling": sampling,
     "moe_router": moe_router,
     **{op: partial(add_rmsnorm_quant, narrow) for op, narrow in QUANTIZED.items()},
@@ -70,6 +72,8 @@ def reference(case: Case, inputs: Tensors) -> Tensors:
     if case.is_selection:
         # It has no one right result, so its check takes the input.
         return (inputs[0].double(),)
+    if case.is_training:
+        return training.reference(case, inputs)
     if case.op in QUANTIZED:
         x, residual, weight = inputs
         total = residual + x
@@ -84,6 +88,9 @@ def check(case: Case, outputs: Tensors, expected: Tensors, *, lenient: bool) -> 
     """
     if case.is_selection:
         selection.check(case, outputs, *expected)
+        return
+    if case.is_training:
+        training.check(case, outputs, expected, lenient=lenient)
         return
     noise = {
         "sum": 1e-5 * math.sqrt(case.cols),

@@ -19,7 +19,8 @@ from typing import Any
 # It rises only when a field goes away or changes its meaning.
 VERSION = 1
 LARGE_BYTES = 256_000_000
-COLUMNS = ("tilefold", "CUB", "Triton", "quack", "FlashInfer", "PyTorch", "compiled", "copy")
+PEERS = ("default", "CUB", "Triton", "Liger", "quack", "FlashInfer", "PyTorch", "compiled")
+COLUMNS = ("tilefold", *PEERS, "copy")
 REHEARSAL = "REHEARSAL on the simulator and the CPU: these are NOT GPU figures"
 
 
@@ -75,7 +76,9 @@ def judge(
 
 
 def verdicts(results: list[Result]) -> list[Verdict]:
-    ready = [result for result in results if not result.example]
+    # The only peer of reproducible mode is the default one.
+    modes = [result for result in results if result.name.startswith("reproducible_")]
+    ready = [result for result in results if not result.example and result not in modes]
     examples = [result for result in results if result.example]
     large = [result for result in ready if result.input_bytes >= LARGE_BYTES]
     batches = [
@@ -84,13 +87,17 @@ def verdicts(results: list[Result]) -> list[Verdict]:
         if result.name.startswith("add_rmsnorm_quant") and result.input_bytes >= LARGE_BYTES
     ]
     peer, copy = Result.of_best_peer, Result.of_copy
-    return [
+    judged = [
         judge("worst shape, of the best peer", 0.95, ready, peer),
         judge("geometric mean, of the best peer", 1.1, ready, peer, statistics.geometric_mean),
         judge("worst input of 256 MB and more, of copy bandwidth", 0.95, large, copy),
         judge("add_rmsnorm_quant on large batches, of copy bandwidth", 0.9, batches, copy),
         judge("worst example, of PyTorch eager and compiled", 1.0, examples, peer),
     ]
+    if modes:
+        large = [result for result in modes if result.input_bytes >= LARGE_BYTES]
+        judged.append(judge("reproducible mode on large inputs, of the default", 0.95, large, peer))
+    return judged
 
 
 def shown(ratio: float | None) -> str:
@@ -99,7 +106,7 @@ def shown(ratio: float | None) -> str:
 
 def table(title: str, results: list[Result], judged: list[Verdict]) -> str:
     def line(name: str, cells: list[str]) -> str:
-        return f"{name:<44}" + "".join(f"{cell:>12}" for cell in cells)
+        return f"{name:<48}" + "".join(f"{cell:>12}" for cell in cells)
 
     lines = [title, "", line("microseconds a call", [*COLUMNS, "GB/s", "of best", "of copy"])]
     reasons: Counter[tuple[str, str, str]] = Counter()

@@ -1,7 +1,7 @@
 # mypy: allow-untyped-decorators
 """The ready-made operations in Triton. Run as a script, it compiles them for sm_90 with no GPU.
 
-The kernels in `triton_ops` are the scoreboard's, which `scripts/gpu-kit` copies here.
+The kernels in `triton_ops` and `triton_training` are the scoreboard's, which `scripts/gpu-kit` copies here.
 """
 
 import math
@@ -13,7 +13,8 @@ import torch
 import triton
 import triton.language as tl
 import triton_ops
-from cases import DTYPES, EPSILON, MOST_SORTED_BY_TRITON, Call, Case, Tensors, all_cases
+import triton_training
+from cases import DTYPES, EPSILON, Call, Case, Tensors, all_cases
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
@@ -219,11 +220,13 @@ def run_layer_norm(launch: Launch, x: torch.Tensor, *affine: torch.Tensor) -> Te
     return (y,)
 
 
-def on_chip(launch: Launch, kernel: Any, x: torch.Tensor, *outputs: torch.Tensor) -> Tensors:
+def on_chip(
+    launch: Launch, kernel: Any, x: torch.Tensor, *outputs: torch.Tensor, **extra: bool
+) -> Tensors:
     (rows, cols), width = x.shape, triton.next_power_of_2(x.shape[1])
     height = math.gcd(rows, max(1, TILE // 4 // width))
     sizes = {"cols": cols, "height": height, "width": width}
-    launch(kernel, (rows // height,), height * width, x, *outputs, **sizes)
+    launch(kernel, (rows // height,), height * width, x, *outputs, **sizes, **extra)
     return outputs
 
 
@@ -243,6 +246,25 @@ def run_sort(launch: Launch, x: torch.Tensor) -> Tensors:
     return on_chip(launch, triton_ops.sort_on_chip, x, torch.empty_like(x), indices)
 
 
+def run_softmax_backward(
+    launch: Launch, x: torch.Tensor, dy: torch.Tensor, *, log: bool
+) -> Tensors:
+    y, (rows, cols) = torch.empty_like(x), x.shape
+    if cols <= ON_CHIP // 2:
+        on_chip(launch, triton_training.softmax_backward_on_chip, x, dy, y, log=log)
+    else:
+        kernel = triton_training.softmax_backward_looped
+        launch(kernel, (rows,), STEP, x, dy, y, cols, width=STEP, log=log)
+    return (y,)
+
+
+def run_add_layer_norm(launch: Launch, x: torch.Tensor, *others: torch.Tensor) -> Tensors:
+    saved = x.new_empty((2, len(x)), dtype=torch.float32)
+    outputs = torch.empty_like(x), torch.empty_like(x), *saved
+    on_chip(launch, triton_training.add_layer_norm_on_chip, x, *others, *outputs)
+    return outputs
+
+
 RUNNERS: dict[str, Call] = {
     "sum": run_sum,
     "outer_sum": run_outer_sum,
@@ -253,12 +275,13 @@ RUNNERS: dict[str, Call] = {
     "layer_norm": run_layer_norm,
     "cumsum": run_cumsum,
     "sort": run_sort,
+    "softmax_backward": partial(run_softmax_backward, log=False),
+    "log_softmax_backward": partial(run_softmax_backward, log=True),
+    "add_layer_norm": run_add_layer_norm,
 }
 
 
 def strategies(case: Case) -> list[Call]:
-    if case.is_selection or (case.op == "sort" and case.cols > MOST_SORTED_BY_TRITON):
-        return []
     is_split = case.op in ("sum", "softmax") and case.rows <= MOST_SPLIT_ROWS
     is_split &= 2 * TILE <= case.cols <= 64 * TILE
     return [RUNNERS[case.op], *([partial(run_in_parts, case.op)] if is_split else [])]
@@ -296,7 +319,7 @@ def compile_ahead() -> None:
             triton.compile(source, target=GPUTarget("cuda", 90, 32), options=options)
 
     for case in all_cases(small=False):
-        for run in [] if case.is_example else strategies(case):
+        for run in strategies(case) if case.has_triton else []:
             run(launch, *case.inputs("meta"))
     print(f"Triton {triton.__version__}: compiled {len(done)} kernels for sm_90")
 

@@ -1,7 +1,7 @@
 //! One configuration of a peer, as `peers/plans.py` describes it, and its runs on the emulator.
 
 use crate::cases::{Case, Op};
-use crate::data;
+use crate::data::{self, Array};
 use crate::figures::Figures;
 use crate::measure::llvm_tool;
 use anyhow::{Context, Result, ensure};
@@ -33,7 +33,7 @@ pub struct Step {
 
 #[derive(Deserialize, Serialize)]
 pub struct Candidate {
-    library: String,
+    pub library: String,
     configuration: String,
     pub launches: Vec<Step>,
     trial_shape: [usize; 3],
@@ -64,7 +64,8 @@ impl Step {
                     memory.insert(name.clone(), allocate(case, name, argument.size)?);
                 }
                 bytes.extend(memory[name].address().to_le_bytes());
-                launch = launch.memory(memory[name].region(0..argument.size, name != "x"));
+                let is_written = name != "x" || case.op.is_cross_entropy();
+                launch = launch.memory(memory[name].region(0..argument.size, is_written));
             }
             bytes.extend(argument.words.iter().flat_map(|word| word.to_le_bytes()));
             bytes.resize(declared, 0);
@@ -76,8 +77,9 @@ impl Step {
 
 fn allocate(case: &Case, name: &str, size: usize) -> Result<Buffer> {
     let buffer = Buffer::zeroed(size)?;
-    if let Some(start) = data::start_of(name).filter(|_| size <= data::MOST_RANDOM_BYTES) {
-        buffer.write(0, &data::bytes(case.element, start, size));
+    let input = Array::named(name).filter(|array| array.is_input());
+    if let Some(input) = input.filter(|_| size <= data::MOST_RANDOM_BYTES) {
+        buffer.write(0, &data::bytes(case, input, size));
     }
     Ok(buffer)
 }
@@ -111,7 +113,10 @@ impl Candidate {
             let sampled = SAMPLED_ELEMENTS * blocks / case.elements() as u64;
             // A block of CUB's scan waits for those before it.
             let is_chained = self.configuration == "DeviceScan";
-            options.most_blocks = (!is_chained && !selects).then_some(sampled.clamp(2, 64));
+            // Liger's backward passes have a block for each SM, and on few rows some of them have none.
+            let is_uneven = self.library == "Liger" && blocks > case.shape[0] as u64;
+            options.most_blocks =
+                (!is_chained && !is_uneven && !selects).then_some(sampled.clamp(2, 64));
             options.ptxas = ptxas.map(Into::into);
             let profile = kernel.profile(&launch, &options)?;
             ensure!(ptxas.is_none() || profile.registers.is_some(), profile.notes.join(" "));
@@ -129,9 +134,15 @@ impl Candidate {
             let (kernel, launch) = step.prepare(folder, &case, &mut memory)?;
             kernel.run(&launch)?;
         }
-        let y = memory.get("y").context("it has no output")?;
-        data::check(&case, |first, bytes| {
-            y.read(first, bytes);
+        let as_written =
+            |&output| if output == Array::Losses { Array::ScaledLosses } else { output };
+        let outputs: Vec<_> = op.arrays()[1].iter().map(as_written).collect();
+        let find = |array| memory.iter().find(|(name, _)| Array::named(name) == Some(array));
+        // Where there is no `y`, the work is in place.
+        let replaced = if op.is_cross_entropy() { Array::X } else { Array::Dy };
+        data::check(&case, &outputs, |output, first, bytes| {
+            let found = find(output).or(find(replaced).filter(|_| output == Array::Y));
+            found.with_context(|| format!("it has no {output:?}"))?.1.read(first, bytes);
             Ok(())
         })
     }

@@ -1,13 +1,16 @@
 //! The shapes, from the list that the GPU kit reads too.
 
+use crate::data::Array;
 use crate::selection;
 use anyhow::{Context, Result, bail};
 use std::fmt;
 use tilefold::Target;
+use tilefold::element::bf16;
 
 const SHAPES: &str = include_str!("../kit/shapes.txt");
 /// What `*` rows fill.
 const MATRIX_BYTES: usize = 1 << 28;
+const REPRODUCIBLE: &str = "reproducible_";
 pub const TARGETS: [Target; 2] = [Target::Sm90, Target::Gfx942];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,24 +27,62 @@ pub enum Op {
     SampleTopK,
     SampleTopP,
     SampleFlatTopP,
+    SoftmaxBackward,
+    LogSoftmaxBackward,
+    RmsNormBackward,
+    LayerNormBackward,
+    AddRmsNorm,
+    AddLayerNorm,
+    CrossEntropy,
+    SmoothedCrossEntropy,
+}
+
+/// In the order of the variants.
+const NAMES: [(Op, &str); 20] = [
+    (Op::Sum, "sum"),
+    (Op::ArgMax, "argmax"),
+    (Op::Softmax, "softmax"),
+    (Op::RmsNorm, "rms_norm"),
+    (Op::LayerNorm, "layer_norm"),
+    (Op::Cumsum, "cumsum"),
+    (Op::Sort, "sort"),
+    (Op::TopK, "top_k"),
+    (Op::Sample, "sample"),
+    (Op::SampleTopK, "sample_top_k"),
+    (Op::SampleTopP, "sample_top_p"),
+    (Op::SampleFlatTopP, "sample_flat_top_p"),
+    (Op::SoftmaxBackward, "softmax_backward"),
+    (Op::LogSoftmaxBackward, "log_softmax_backward"),
+    (Op::RmsNormBackward, "rms_norm_backward"),
+    (Op::LayerNormBackward, "layer_norm_backward"),
+    (Op::AddRmsNorm, "add_rms_norm"),
+    (Op::AddLayerNorm, "add_layer_norm"),
+    (Op::CrossEntropy, "cross_entropy"),
+    (Op::SmoothedCrossEntropy, "smoothed_cross_entropy"),
+];
+
+/// Cases that have the same targets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Core,
+    Ordering,
+    Training,
+    Reproducible,
+}
+
+impl Family {
+    /// Those with targets for how they use the chip, and for their mean.
+    pub const STRICT: [Family; 2] = [Family::Core, Family::Training];
+
+    pub fn name(self) -> &'static str {
+        ["reductions, softmax and norms", "scans, sorts and selections", "training", "reproducible"]
+            [self as usize]
+    }
 }
 
 impl Op {
     pub fn name(self) -> &'static str {
-        [
-            "sum",
-            "argmax",
-            "softmax",
-            "rms_norm",
-            "layer_norm",
-            "cumsum",
-            "sort",
-            "top_k",
-            "sample",
-            "sample_top_k",
-            "sample_top_p",
-            "sample_flat_top_p",
-        ][self as usize]
+        NAMES[self as usize].1
     }
 
     /// Whether it is a step of sampling, with any filters.
@@ -53,17 +94,33 @@ impl Op {
         matches!(self, Op::Sum | Op::ArgMax)
     }
 
-    /// Whether it is a reduction, softmax or a norm. Those have targets that the others do not.
-    pub fn is_core(self) -> bool {
-        self as u8 <= Op::LayerNorm as u8
+    pub fn is_cross_entropy(self) -> bool {
+        matches!(self, Op::CrossEntropy | Op::SmoothedCrossEntropy)
     }
 
-    /// How many of a weight and a bias it has.
-    pub fn vectors(self) -> usize {
+    pub fn is_training(self) -> bool {
+        self as u8 >= Op::SoftmaxBackward as u8
+    }
+
+    fn has_reproducible_form(self) -> bool {
+        matches!(self, Op::Sum | Op::Softmax | Op::RmsNorm | Op::LayerNorm)
+            || self.is_cross_entropy()
+    }
+
+    /// The inputs, and the outputs. A cross-entropy's `Y` takes the place of its `X`.
+    pub fn arrays(self) -> [&'static [Array]; 2] {
+        use Array::*;
         match self {
-            Op::RmsNorm => 1,
-            Op::LayerNorm => 2,
-            _ => 0,
+            Op::RmsNorm => [&[X, Weight], &[Y]],
+            Op::LayerNorm => [&[X, Weight, Bias], &[Y]],
+            Op::Sort | Op::TopK => [&[X], &[Y, Indices]],
+            Op::SoftmaxBackward | Op::LogSoftmaxBackward => [&[X, Dy], &[Y]],
+            Op::RmsNormBackward => [&[X, Dy, Weight, Rstd], &[Y, Dweight]],
+            Op::LayerNormBackward => [&[X, Dy, Weight, Rstd, Mean], &[Y, Dweight, Dbias]],
+            Op::AddRmsNorm => [&[X, Residual, Weight], &[Y, Sums, SavedRstd]],
+            Op::AddLayerNorm => [&[X, Residual, Weight, Bias], &[Y, Sums, SavedRstd, SavedMean]],
+            Op::CrossEntropy | Op::SmoothedCrossEntropy => [&[X, Labels], &[Y, Losses]],
+            _ => [&[X], &[Y]],
         }
     }
 }
@@ -72,15 +129,47 @@ impl Op {
 pub enum Type {
     F32,
     Bf16,
+    /// Of labels and indices.
+    I64,
 }
 
 impl Type {
     pub fn name(self) -> &'static str {
-        ["f32", "bf16"][self as usize]
+        ["f32", "bf16", "i64"][self as usize]
     }
 
     pub fn bytes(self) -> usize {
-        [4, 2][self as usize]
+        [4, 2, 8][self as usize]
+    }
+
+    pub fn rounded(self, value: f64) -> f64 {
+        match self {
+            Type::F32 => (value as f32).into(),
+            Type::Bf16 => bf16::from_f32(value as f32).to_f64(),
+            Type::I64 => value.floor(),
+        }
+    }
+
+    /// The relative error that a result may have.
+    pub fn rounding(self) -> f64 {
+        [1e-4, 1.0 / 128.0, 0.0][self as usize]
+    }
+
+    pub fn encode(self, value: f64, bytes: &mut Vec<u8>) {
+        match self {
+            Type::F32 => bytes.extend((value as f32).to_le_bytes()),
+            Type::Bf16 => bytes.extend(bf16::from_f32(value as f32).to_le_bytes()),
+            Type::I64 => bytes.extend((value as i64).to_le_bytes()),
+        }
+    }
+
+    pub fn decode(self, bytes: &[u8], place: usize) -> f64 {
+        match self {
+            Type::F32 => f32::from_le_bytes(bytes.as_chunks().0[place]).into(),
+            Type::Bf16 => bf16::from_le_bytes(bytes.as_chunks().0[place]).to_f64(),
+            // CUB's pairs have the index where an `i64` has its low half.
+            Type::I64 => u32::from_le_bytes(bytes.as_chunks().0[2 * place]).into(),
+        }
     }
 }
 
@@ -91,15 +180,35 @@ pub struct Case {
     pub op: Op,
     pub element: Type,
     pub shape: [usize; 3],
+    pub is_reproducible: bool,
 }
 
 impl Case {
+    pub fn family(&self) -> Family {
+        match self.op {
+            _ if self.is_reproducible => Family::Reproducible,
+            op if op.is_training() => Family::Training,
+            op if op as u8 <= Op::LayerNorm as u8 => Family::Core,
+            _ => Family::Ordering,
+        }
+    }
+
+    /// The same in the default mode.
+    pub fn by_default(&self) -> Case {
+        Case { is_reproducible: false, ..*self }
+    }
+
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
     }
 
     pub fn input_bytes(&self) -> usize {
         self.elements() * self.element.bytes()
+    }
+
+    /// Whether it has `*` rows.
+    pub fn fills_matrix(&self) -> bool {
+        (MATRIX_BYTES..2 * MATRIX_BYTES).contains(&self.input_bytes())
     }
 
     pub fn outputs(&self) -> usize {
@@ -111,21 +220,22 @@ impl Case {
         self.elements() / self.shape[1] * each
     }
 
-    /// The input once, and the weight and the bias once for each row, as a profile counts requests.
+    /// Each input once, but the weight and the bias once for each row, as a profile counts requests.
     pub fn ideal_read(&self) -> usize {
-        self.input_bytes() * (1 + self.op.vectors())
+        let requested = |&input: &Array| match input {
+            Array::Weight | Array::Bias => self.input_bytes(),
+            _ => input.bytes(self),
+        };
+        self.op.arrays()[0].iter().map(requested).sum()
     }
 
-    /// Of the first output, which is the one that is checked.
-    pub fn output_bytes(&self) -> usize {
-        self.outputs()
-            * if self.op == Op::ArgMax || self.op.draws() { 8 } else { self.element.bytes() }
-    }
-
-    /// A sort and top-k also write indices.
     pub fn ideal_written(&self) -> usize {
-        self.output_bytes()
-            + if matches!(self.op, Op::Sort | Op::TopK) { 8 * self.outputs() } else { 0 }
+        self.op.arrays()[1].iter().map(|output| output.bytes(self)).sum()
+    }
+
+    /// What has to cross the memory's bus: each input and output once.
+    pub fn least_moved(&self) -> usize {
+        self.op.arrays().concat().iter().map(|array| array.bytes(self)).sum()
     }
 
     /// Whether every contiguous row starts on a multiple of 16 bytes.
@@ -156,27 +266,19 @@ impl fmt::Display for Case {
         };
         let shape: Vec<_> = shape.iter().map(usize::to_string).collect();
         let (op, element) = (self.op.name(), self.element.name());
-        write!(f, "{kind}{op} {element} {} {}", shape.join("x"), self.target)
+        let mode = if self.is_reproducible { REPRODUCIBLE } else { "" };
+        write!(f, "{mode}{kind}{op} {element} {} {}", shape.join("x"), self.target)
     }
 }
 
 fn parse(line: &str) -> Result<Vec<Case>> {
     let mut words = line.split_whitespace();
-    let name = words.next().unwrap_or_default();
-    let op = match name {
-        "sum" | "outer_sum" | "middle_sum" => Op::Sum,
-        "argmax" => Op::ArgMax,
-        "softmax" => Op::Softmax,
-        "rms_norm" => Op::RmsNorm,
-        "layer_norm" => Op::LayerNorm,
-        "cumsum" => Op::Cumsum,
-        "sort" => Op::Sort,
-        "top_k" => Op::TopK,
-        "sample" => Op::Sample,
-        "sample_top_k" => Op::SampleTopK,
-        "sample_top_p" => Op::SampleTopP,
-        "sample_flat_top_p" => Op::SampleFlatTopP,
-        _ => bail!("there is no operation {name:?}"),
+    let word = words.next().unwrap_or_default();
+    let (name, is_reproducible) =
+        (word.trim_start_matches(REPRODUCIBLE), word.starts_with(REPRODUCIBLE));
+    let plain = name.trim_start_matches("outer_").trim_start_matches("middle_");
+    let Some(&(op, _)) = NAMES.iter().find(|&&(_, known)| known == plain) else {
+        bail!("there is no operation {name:?}");
     };
     let mut axis = || words.next().unwrap_or("1").split(',');
     let (all_rows, all_cols, all_inner) = (axis(), axis(), axis());
@@ -188,15 +290,28 @@ fn parse(line: &str) -> Result<Vec<Case>> {
                 let filling = MATRIX_BYTES.div_ceil(cols * inner * element.bytes());
                 let rows = if rows == "*" { filling } else { rows.parse()? };
                 let shape = if name == "outer_sum" { [1, rows, cols] } else { [rows, cols, inner] };
-                cases.extend(TARGETS.map(|target| Case { target, op, element, shape }));
+                cases.extend(TARGETS.map(|target| Case {
+                    target,
+                    op,
+                    element,
+                    shape,
+                    is_reproducible,
+                }));
             }
         }
     }
     Ok(cases)
 }
 
+/// The list, and each of its cases in reproducible mode too, where there is one. The row of 2^30 is left
+/// out of that: a sample takes a relay's blocks together, and would take minutes.
 pub fn all() -> Result<Vec<Case>> {
-    listed(SHAPES.lines())
+    let mut cases = listed(SHAPES.lines())?;
+    let has_twin = |case: &&Case| case.op.has_reproducible_form() && case.shape[1] < 1 << 30;
+    let twins = cases.iter().filter(has_twin);
+    let twins: Vec<_> = twins.map(|&case| Case { is_reproducible: true, ..case }).collect();
+    cases.extend(twins);
+    Ok(sorted(cases))
 }
 
 /// The first paragraph of the list.
@@ -204,15 +319,19 @@ pub fn most_telling() -> Result<Vec<Case>> {
     listed(SHAPES.lines().take_while(|line| !line.is_empty()))
 }
 
-/// The cases of some lines, by target, operation, type and shape.
 fn listed(lines: impl Iterator<Item = &'static str>) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
         cases.extend(parse(line).with_context(|| format!("in the line {line:?} of shapes.txt"))?);
     }
-    cases.sort_by_key(|&Case { target, op, element, shape: [outer, length, inner] }| {
-        (target, op as u8, element as u8, inner, length, outer)
+    Ok(sorted(cases))
+}
+
+fn sorted(mut cases: Vec<Case>) -> Vec<Case> {
+    cases.sort_by_key(|case| {
+        let Case { target, op, element, shape: [outer, length, inner], .. } = *case;
+        (target, case.family() as u8, op as u8, element as u8, inner, length, outer)
     });
     cases.dedup();
-    Ok(cases)
+    cases
 }

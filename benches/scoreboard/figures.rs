@@ -101,6 +101,16 @@ impl Figures {
         writes.max(read / ideal_read).max((read + written) / self.coalesced_sectors as f64)
     }
 
+    /// Thread instructions for each byte that memory has to move: of PTX or SASS, whichever has more.
+    pub fn per_byte(&self, case: &Case) -> f64 {
+        let warps = self.warp_instructions.max(self.sass.unwrap_or(0));
+        (warps * self.lanes) as f64 / case.least_moved() as f64
+    }
+
+    fn sectors(&self) -> u64 {
+        self.sectors_read + self.sectors_written
+    }
+
     /// With as many blocks as fit on an SM.
     pub fn kib_in_flight_per_sm(&self) -> Option<f64> {
         Some(f64::from(self.resources.blocks_per_sm?) * self.bytes_in_flight as f64 / 1024.0)
@@ -128,6 +138,8 @@ pub struct Row {
     pub case: Case,
     pub ours: Figures,
     pub peers: Field,
+    /// For a reproducible case, ours in the default mode.
+    pub default: Option<Figures>,
 }
 
 impl Row {
@@ -142,8 +154,22 @@ impl Row {
 
     /// Our sectors over the fewest of any library's best configuration.
     pub fn of_least_traffic(&self) -> Option<f64> {
-        let moved = |of: &Figures| of.sectors_read + of.sectors_written;
-        Some(moved(&self.ours) as f64 / self.peers.leaders.iter().map(moved).min()? as f64)
+        Some(
+            self.ours.sectors() as f64
+                / self.peers.leaders.iter().map(Figures::sectors).min()? as f64,
+        )
+    }
+
+    pub fn of_default(&self) -> Option<f64> {
+        self.default.as_ref().map(|default| self.over(default))
+    }
+
+    pub fn of_default_traffic(&self) -> Option<f64> {
+        Some(self.ours.sectors() as f64 / self.default.as_ref()?.sectors() as f64)
+    }
+
+    pub fn of_liger(&self) -> Option<f64> {
+        self.peers.leaders.iter().find(|peer| peer.library == "Liger").map(|peer| self.over(peer))
     }
 
     pub fn of_peer_with_enough_blocks(&self) -> Option<f64> {

@@ -1,4 +1,4 @@
-//! The scoreboard: what the ready-made operations execute, beside Triton and CUB on the same emulator.
+//! The scoreboard: what the ready-made operations execute, beside Triton, CUB and Liger on the same emulator.
 //!
 //! `scripts/scoreboard` builds and runs it, and `docs/performance.md` has the method.
 
@@ -17,6 +17,7 @@ mod selection;
 mod store;
 mod table;
 mod targets;
+mod training;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -26,7 +27,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use store::Store;
 
-/// Counts what the ready-made operations execute, beside Triton and CUB. It fails if an answer is wrong
+/// Counts what the ready-made operations execute, beside Triton, CUB and Liger. It fails if an answer is wrong
 /// or a target is missed.
 #[derive(Parser)]
 #[command(bin_name = "scripts/scoreboard")]
@@ -37,8 +38,8 @@ struct Options {
     /// Run the most telling shapes without the peers, and fail only where they are worse than recorded.
     #[arg(long)]
     quick: bool,
-    /// Take the figures of this quick run as the recorded ones.
-    #[arg(long, requires = "quick", conflicts_with = "filters")]
+    /// Take the figures of this quick run as the recorded ones. Those of cases that it leaves out stay.
+    #[arg(long, requires = "quick")]
     record: bool,
     /// Also print the profile of each of our launches, and every configuration of the peers.
     #[arg(long)]
@@ -64,13 +65,21 @@ fn main() -> Result<ExitCode> {
     let store = Store::new(options.cache.unwrap_or(root.join("target/scoreboard")))?;
     let mut peers = Peers::new(root, &store)?;
 
-    let mut rows = Vec::new();
+    let mut rows: Vec<Row> = Vec::new();
     print!("{}", table::HEADER);
     for case in chosen {
-        let run = ours::run(&case, &store).with_context(|| format!("tilefold on {case}"))?;
-        let best = (!options.quick).then(|| peers.best(&case)).transpose();
-        let best = best.with_context(|| format!("the peers on {case}"))?;
-        let row = rows.push_mut(Row { case, ours: run.figures, peers: best.unwrap_or_default() });
+        let ours = |case| {
+            ours::run(&case, &store, options.detail).with_context(|| format!("tilefold on {case}"))
+        };
+        let run = ours(case)?;
+        let best = (!options.quick && !case.is_reproducible).then(|| peers.best(&case)).transpose();
+        let peers = best.with_context(|| format!("the peers on {case}"))?.unwrap_or_default();
+        let default = match rows.iter().find(|row| row.case == case.by_default()) {
+            _ if !case.is_reproducible => None,
+            Some(row) => Some(row.ours.clone()),
+            None => Some(ours(case.by_default())?.figures),
+        };
+        let row = rows.push_mut(Row { case, ours: run.figures, peers, default });
         println!("{}", table::line(row));
         if options.detail {
             println!("{}", table::detail(row, &run.profiles));
@@ -88,7 +97,7 @@ fn main() -> Result<ExitCode> {
     let has_passed = if options.quick {
         let path = root.join("benches/scoreboard/quick.json");
         if options.record {
-            quick::record(&path, &rows)?;
+            quick::record(&path, &rows, options.filters.is_empty())?;
         }
         let regressions = quick::regressions(&path, &rows)?;
         regressions.iter().for_each(|regression| eprintln!("WORSE: {regression}"));

@@ -1,7 +1,8 @@
 //! Finds the best peer for a case.
 //!
-//! `peers/triton_plans.py` and `peers/cub_plans.py` list the configurations that are tried. The best
+//! The files `peers/*_plans.py` list the configurations that are tried. The best
 //! is the one that executes the fewest instructions and does not spill, however few blocks it has.
+//! Liger has only the one that it chooses, which counts even if it spills.
 
 use crate::candidate::Candidate;
 use crate::cases::Case;
@@ -16,13 +17,14 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use tilefold_emulator::Profile;
 
 /// The code that a peer's figures depend on, besides the emulator.
-const MEASURING: [&str; 6] = [
+const MEASURING: [&str; 7] = [
     include_str!("candidate.rs"),
     include_str!("data.rs"),
     include_str!("figures.rs"),
     include_str!("peers.rs"),
     include_str!("sass.rs"),
     include_str!("selection.rs"),
+    include_str!("training.rs"),
 ];
 
 /// `peers/serve.py`, which ends when its input closes.
@@ -41,7 +43,7 @@ impl Compiler {
     }
 
     fn candidates(&mut self, case: &Case) -> Result<Vec<Candidate>> {
-        let Case { target, op, element, shape: [outer, length, inner] } = case;
+        let Case { target, op, element, shape: [outer, length, inner], .. } = case;
         let (input, mut answer) =
             (self.process.stdin.as_mut().expect("it is piped"), String::new());
         writeln!(input, "{target} {} {} {outer} {length} {inner}", op.name(), element.name())?;
@@ -65,7 +67,9 @@ impl<'a> Peers<'a> {
         let required = std::fs::read_to_string(root.join("scripts/requirements.txt"))?;
         let is_compiler = |line: &&str| line.starts_with("triton") || line.starts_with("nvidia");
         let compilers: Vec<_> = required.lines().filter(is_compiler).collect();
-        let compiled_from = hash((hash_sources(&sources)?, compilers));
+        let setup = std::fs::read_to_string(root.join("scripts/setup"))?;
+        let liger = setup.lines().find(|line| line.starts_with("liger="));
+        let compiled_from = hash((hash_sources(&sources)?, compilers, liger));
         let measured_by = hash((MEASURING, hash_sources(&root.join("emulator/src"))?));
         Ok(Peers { store, sources, compiled_from, measured_by, compiler: None })
     }
@@ -101,7 +105,7 @@ impl<'a> Peers<'a> {
             admitted.find_map(Result::transpose).transpose()
         };
         let mut leaders = Vec::new();
-        for library in ["Triton", "CUB"] {
+        for library in ["Triton", "CUB", "Liger"] {
             leaders.extend(first(&|figures| figures.library == library)?);
         }
         let has_leader = candidates.is_empty() || !leaders.is_empty();
@@ -122,7 +126,9 @@ impl<'a> Peers<'a> {
                 Ok(of.figures(&of.profile(folder, case, Some(&tool("cuda/bin/ptxas")))?).resources)
             })?;
         }
-        if figures.resources.spill_bytes.context("its spills are not known")? > 0 {
+        if figures.resources.spill_bytes.context("its spills are not known")? > 0
+            && of.library != "Liger"
+        {
             return Ok(None);
         }
         let key = (of.trial_key()?, case.op.name(), case.element.name());

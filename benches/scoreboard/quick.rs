@@ -35,8 +35,22 @@ fn entry(row: &Row) -> Entry {
     }
 }
 
-pub fn record(path: &Path, rows: &[Row]) -> Result<()> {
-    let cases = rows.iter().map(|row| (row.case.to_string(), entry(row))).collect();
+fn read(path: &Path) -> Result<Record> {
+    let text = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let record: Record = serde_json::from_slice(&text)?;
+    ensure!(record.version == FORMAT_VERSION, "{} has another format", path.display());
+    Ok(record)
+}
+
+/// Unless the `rows` are all the quick cases, the others keep their figures.
+pub fn record(path: &Path, rows: &[Row], are_all: bool) -> Result<()> {
+    let mut cases = BTreeMap::new();
+    if !are_all {
+        let before = read(path)?;
+        ensure!(before.toolchain == toolchain(), "the toolchain has changed, so record all cases");
+        cases = before.cases;
+    }
+    cases.extend(rows.iter().map(|row| (row.case.to_string(), entry(row))));
     let record = Record { version: FORMAT_VERSION, toolchain: toolchain(), cases };
     Ok(std::fs::write(path, serde_json::to_string_pretty(&record)? + "\n")?)
 }
@@ -44,9 +58,7 @@ pub fn record(path: &Path, rows: &[Row]) -> Result<()> {
 /// Each count that has grown, and each target that was met and is missed now. Counts compare only
 /// under the toolchain that they came from.
 pub fn regressions(path: &Path, rows: &[Row]) -> Result<Vec<String>> {
-    let text = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let record: Record = serde_json::from_slice(&text)?;
-    ensure!(record.version == FORMAT_VERSION, "{} has another format", path.display());
+    let record = read(path)?;
     let is_comparable = record.toolchain == toolchain();
     if !is_comparable {
         eprintln!(

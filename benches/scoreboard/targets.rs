@@ -1,10 +1,12 @@
 //! The targets, and how a row stands against each.
 
-use crate::cases::{Case, TARGETS};
+use crate::cases::{Case, Family, TARGETS};
 use crate::figures::Row;
 use tilefold::Target;
 
 pub const MOST_GEOMETRIC_MEAN: f64 = 0.85;
+/// An H100 issues 132 SMs x 4 warps x 32 lanes x 1.98 GHz, and its memory delivers about 3 TB/s.
+const MOST_PER_BYTE: f64 = 11.0;
 
 #[derive(Clone, Copy)]
 pub enum Limit {
@@ -22,7 +24,7 @@ pub struct Measure {
     figure: fn(&Row) -> Option<f64>,
 }
 
-pub const MEASURES: [Measure; 10] = [
+pub const MEASURES: [Measure; 12] = [
     Measure {
         name: "instructions",
         wording: "at most 1.1 times the best peer's",
@@ -32,15 +34,28 @@ pub const MEASURES: [Measure; 10] = [
     Measure {
         name: "traffic",
         wording: "at most 1.1 times the sectors of any peer's best, for scans, sorts and sampling",
-        limit: |row| row.peers.best().filter(|_| !row.case.op.is_core()).map(|_| AtMost(1.1)),
+        limit: |row| row.peers.best().filter(|_| !is_strict(&row.case)).map(|_| AtMost(1.1)),
         figure: Row::of_least_traffic,
     },
     Measure {
-        name: "bytes read",
-        wording: "at most 1.05 times the ideal, for softmax and the norms on sm_90",
+        name: "memory",
+        wording: "in reproducible mode, the default's sectors, to within 1%",
+        limit: |row| row.default.as_ref().map(|_| AtMost(1.01)),
+        figure: Row::of_default_traffic,
+    },
+    Measure {
+        name: "rate",
+        wording: "in reproducible mode on sm_90, at most 11 instructions a byte",
         limit: |Row { case, .. }| {
-            let applies =
-                case.target == Target::Sm90 && case.op.is_core() && !case.op.is_reduction();
+            (case.is_reproducible && case.target == Target::Sm90).then_some(AtMost(MOST_PER_BYTE))
+        },
+        figure: |row| Some(row.ours.per_byte(&row.case)),
+    },
+    Measure {
+        name: "bytes read",
+        wording: "at most 1.05 times the ideal, for softmax, the norms and training on sm_90",
+        limit: |Row { case, .. }| {
+            let applies = case.target == Target::Sm90 && is_strict(case) && !case.op.is_reduction();
             (applies && case.shape[1] <= 262_144).then_some(AtMost(1.05))
         },
         figure: |row| Some(row.ours.bytes_over_ideal(&row.case)),
@@ -48,7 +63,7 @@ pub const MEASURES: [Measure; 10] = [
     Measure {
         name: "sectors",
         wording: "at most 1.1 times the ideal; 1.25 for unaligned rows",
-        limit: |row| for_core(row, AtMost(if row.case.is_aligned() { 1.1 } else { 1.25 })),
+        limit: |row| if_strict(row, AtMost(if row.case.is_aligned() { 1.1 } else { 1.25 })),
         figure: |row| Some(row.ours.sectors_over_ideal(&row.case)),
     },
     Measure {
@@ -66,7 +81,7 @@ pub const MEASURES: [Measure; 10] = [
     Measure {
         name: "in flight",
         wording: "at least 32 KiB of loads on a full SM",
-        limit: |row| for_core(row, AtLeast(32.0)),
+        limit: |row| if_strict(row, AtLeast(32.0)),
         figure: |row| row.ours.kib_in_flight_per_sm(),
     },
     Measure {
@@ -78,24 +93,28 @@ pub const MEASURES: [Measure; 10] = [
     Measure {
         name: "start-up",
         wording: "at most 50 instructions before the first load",
-        limit: |row| for_core(row, AtMost(50.0)),
+        limit: |row| if_strict(row, AtMost(50.0)),
         figure: |row| row.ours.start_up.map(|count| count as f64),
     },
     Measure {
         name: "launches",
         wording: "one",
-        limit: |row| for_core(row, AtMost(1.0)),
+        limit: |row| if_strict(row, AtMost(1.0)),
         figure: |row| Some(row.ours.launches as f64),
     },
 ];
 
-fn for_core(row: &Row, limit: Limit) -> Option<Limit> {
-    row.case.op.is_core().then_some(limit)
+fn is_strict(case: &Case) -> bool {
+    Family::STRICT.contains(&case.family())
+}
+
+fn if_strict(row: &Row, limit: Limit) -> Option<Limit> {
+    is_strict(&row.case).then_some(limit)
 }
 
 pub fn least_blocks(case: &Case) -> Option<u64> {
     match case.shape {
-        _ if !case.op.is_core() => None,
+        _ if !is_strict(case) => None,
         _ if case.input_bytes() > 2_000_000 => Some(132),
         [1, 128_256, 1] => Some(32),
         _ => None,
@@ -137,14 +156,19 @@ pub fn geometric_mean(ratios: impl Iterator<Item = f64>) -> Option<f64> {
     (!logs.is_empty()).then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp())
 }
 
-/// Of our instructions over the best peer's, for the core operations on one target.
-pub fn mean_on(target: Target, rows: &[Row]) -> Option<f64> {
-    let counts = |row: &&Row| row.case.target == target && row.case.op.is_core();
-    geometric_mean(rows.iter().filter(counts).filter_map(Row::of_best_peer))
+/// Of our instructions over the best peer's, for each family and target that has a target for it.
+pub fn means(rows: &[Row]) -> impl Iterator<Item = (Family, Target, f64)> {
+    let groups =
+        Family::STRICT.into_iter().flat_map(|family| TARGETS.map(|target| (family, target)));
+    groups.filter_map(|(family, target)| {
+        let counts = |row: &&Row| row.case.target == target && row.case.family() == family;
+        let mean = geometric_mean(rows.iter().filter(counts).filter_map(Row::of_best_peer))?;
+        Some((family, target, mean))
+    })
 }
 
 /// The mean is a target for the whole board, and not for a part of it.
 pub fn are_met(rows: &[Row], is_whole: bool) -> bool {
-    let is_low = |&target| mean_on(target, rows).is_some_and(|mean| mean <= MOST_GEOMETRIC_MEAN);
-    rows.iter().all(|row| missed(row).is_empty()) && (!is_whole || TARGETS.iter().all(is_low))
+    let are_low = means(rows).all(|(.., mean)| mean <= MOST_GEOMETRIC_MEAN);
+    rows.iter().all(|row| missed(row).is_empty()) && (!is_whole || are_low)
 }

@@ -23,6 +23,7 @@ pub struct Emulator {
     is_profiled: bool,
     most_blocks: Option<u64>,
     checks_global: bool,
+    finds_lines: bool,
 }
 
 impl Emulator {
@@ -33,7 +34,15 @@ impl Emulator {
         settings.unaligned = true;
         // The device brings a checker of its own, which knows its buffers.
         settings.global_races = emulator::GlobalRaces::Ignore;
-        Emulator { target, settings, is_profiled: false, most_blocks: None, checks_global: true }
+        let (checks_global, finds_lines) = (true, true);
+        Emulator {
+            target,
+            settings,
+            is_profiled: false,
+            most_blocks: None,
+            checks_global,
+            finds_lines,
+        }
     }
 
     /// Makes approximate instructions err by as much as the vendor's manual allows.
@@ -64,6 +73,12 @@ impl Emulator {
     /// incomplete, and its atomic writes are taken back.
     pub fn sampled(self, most_blocks: u64) -> Self {
         Emulator { most_blocks: Some(most_blocks), ..self.profiled() }
+    }
+
+    /// Leaves [`Profile::lines`] empty, which saves running some blocks again on the simulator.
+    #[doc(hidden)]
+    pub fn __without_lines(self) -> Self {
+        Emulator { finds_lines: false, ..self }
     }
 }
 
@@ -322,7 +337,8 @@ impl BackEnd for Emu {
         grid: [usize; 3],
         packed: &Packed,
     ) -> Result<(), Error> {
-        let Emulator { target, settings, is_profiled, most_blocks, checks_global } = self.emulator;
+        let Emulator { target, settings, is_profiled, most_blocks, checks_global, finds_lines } =
+            self.emulator;
         let runs = |own| self.loads(own);
         let failed = |error| translate(error, kernel.name());
         let code =
@@ -341,7 +357,7 @@ impl BackEnd for Emu {
         for region in packed.regions.iter().filter(|region| region.bytes > 0) {
             let (buffer, offset) = self.find(region.start, region.bytes)?;
             let bytes = offset..offset + region.bytes;
-            if is_profiled {
+            if is_profiled && finds_lines {
                 snapshot.add(&buffer, bytes.clone(), region.writable);
             }
             launch = launch.memory(buffer.region(bytes, region.writable));
@@ -357,7 +373,9 @@ impl BackEnd for Emu {
         let mut options = ProfileOptions::default();
         (options.most_blocks, options.ptxas) = (most_blocks, ProfileOptions::installed_ptxas());
         let mut profile = code.profile(&launch, &options).map_err(failed)?;
-        if profile.accesses.iter().any(|each| each.is_uncoalesced() || each.is_scalar()) {
+        if finds_lines
+            && profile.accesses.iter().any(|each| each.is_uncoalesced() || each.is_scalar())
+        {
             profile.lines = profile::lines(kernel, target, grid, packed, snapshot);
         }
         lock(&self.profiles).push(profile);

@@ -17,6 +17,7 @@ STORED = Path(__file__).with_name("stored") / "kit-version-1.json"
 
 
 def of_kit(name: str, monkeypatch: pytest.MonkeyPatch) -> ModuleType:
+    monkeypatch.syspath_prepend(KIT.with_name("scoreboard") / "peers")
     monkeypatch.syspath_prepend(KIT)
     return importlib.import_module(name)
 
@@ -56,6 +57,17 @@ def test_a_declined_shape_is_stored_and_shown(
     assert "DECLINED quack on 1 shapes: odd" in table
     assert "of the best peer: 0.5, needs 0.95: NOT MET" in table
     assert report.load(tmp_path / "benchmark.json")["results"] == [result]
+
+
+def test_reproducible_mode_is_judged_only_beside_the_default(
+    monkeypatch: pytest.MonkeyPatch,
+) -> None:
+    report = of_kit("report", monkeypatch)
+    trained = report.Result("cross_entropy f32 1x7", False, 28, 56, {"tilefold": 1.0, "Liger": 2.0})
+    seconds = {"tilefold": 4.0, "default": 1.0}
+    slow = report.Result("reproducible_sum f32 1x7", False, 1 << 28, 1 << 28, seconds)
+    worst, *_, mode = report.verdicts([trained, slow])
+    assert [(v.measured, v.outcome) for v in (worst, mode)] == [(2.0, "met"), (0.25, "NOT MET")]
 
 
 def test_the_shapes_expand_and_start_with_decoding(monkeypatch: pytest.MonkeyPatch) -> None:
@@ -116,6 +128,7 @@ def test_run_checks_first_and_reports_what_it_skips(tmp_path: Path) -> None:
     absent = "[[ $2 != FlashInfer ]] || { echo it is not installed; exit 77; }"
     tools = {name: program(tmp_path / name.lower(), note) for name in ("NVCC", "SANITIZER")}
     run("gzip", program(tmp_path / "kernels", note))
+    run("tar", "-czf", tmp_path / "liger.tar.gz", "--files-from", os.devnull)
     python = program(tmp_path / "python", note + absent)
     program(tmp_path / "nccl", note)
     done = run(shutil.copy(KIT / "run", tmp_path), PYTHON=python, **tools)

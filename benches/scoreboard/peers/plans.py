@@ -1,6 +1,7 @@
 """What the scoreboard asks of a peer, and the launches that it gets back."""
 
 import hashlib
+import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,7 +30,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Array:
-    """A buffer. `x`, `weight` and `bias` are the inputs and `y` the output; others are scratch."""
+    """A buffer. `data.rs` knows the inputs and the outputs by their names; others are scratch."""
 
     name: str
     dtype: str
@@ -49,10 +50,11 @@ class Argument:
     words: tuple[int, ...] = ()
 
     @staticmethod
-    def of(value: Array | int) -> "Argument":
+    def of(value: Array | float) -> "Argument":
         if isinstance(value, Array):
             return Argument(value.name, value.size)
-        return Argument(words=(value,))
+        word = struct.pack("i" if isinstance(value, int) else "f", value)
+        return Argument(words=struct.unpack("I", word))
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from pathlib import Path
 import cub_along
 import cub_plans
 import select_plans
+import training_plans
 import triton_plans
 from plans import Case
 
@@ -26,6 +27,8 @@ def main() -> None:
         case = Case(target, op, dtype, *map(int, shape))
         if op in select_plans.OPS:
             found = select_plans.candidates(tools, cache, case)
+        elif op in training_plans.OPS:
+            found = training_plans.candidates(tools, case)
         else:
             found = triton_plans.candidates(case) + cub_plans.candidates(tools, cache, case)
             found += cub_along.candidates(tools, cache, case)

@@ -53,13 +53,25 @@ def configure(folder: Path) -> None:
     triton.knobs.runtime.add_stages_inspection_hook = without_ptxas
 
 
-def hints(case: Case, parameter: Any, value: Array | int) -> tuple[tuple[str, int], ...]:
+def kind_of(value: Array | float) -> str:
+    if isinstance(value, Array):
+        return "*" + value.dtype.replace("f32", "fp32")
+    return "i32" if isinstance(value, int) else "fp32"
+
+
+def hints(case: Case, parameter: Any, value: Array | float) -> tuple[tuple[str, int], ...]:
     """What Triton's JIT would tell the compiler about this argument."""
     aligned = (("tt.divisibility", 16),)
+    if isinstance(value, float):
+        return ()
     if isinstance(value, int):
         return aligned if value % 16 == 0 and not parameter.do_not_specialize else ()
     is_small = case.target.startswith("gfx") and value.size < 2**31
     return (*aligned, ("tt.pointer_range", 32)) if is_small else aligned
+
+
+def variable(kernel: Any, constants: dict[str, Any]) -> list[Any]:
+    return [parameter for parameter in kernel.params if parameter.name not in constants]
 
 
 @cache
@@ -68,11 +80,12 @@ def build(
     target: GPUTarget,
     warps: int,
     arguments: tuple[tuple[str, tuple[tuple[str, int], ...]], ...],
-    constants: tuple[tuple[str, float], ...],
+    constants: tuple[tuple[str, Any], ...],
 ) -> tuple[str, Any]:
-    types = [kind for kind, _ in arguments] + ["constexpr"] * len(constants)
-    attributes = {(i,): [list(hint) for hint in known] for i, (_, known) in enumerate(arguments)}
-    signature = dict(zip(kernel.arg_names, types, strict=True))
+    signature, attributes = dict.fromkeys(kernel.arg_names, "constexpr"), {}
+    for parameter, (kind, known) in zip(variable(kernel, dict(constants)), arguments, strict=True):
+        signature[parameter.name] = kind
+        attributes[parameter.num,] = [list(hint) for hint in known]
     source = ASTSource(kernel, signature, constexprs=dict(constants), attrs=attributes)
     options = {"num_warps": warps, "enable_fp_fusion": True}
     options |= {"ptx_version": PTX_VERSION} if target.backend == "cuda" else {}
@@ -82,18 +95,15 @@ def build(
 
 
 def launch(
-    case: Case, kernel: Any, grid: tuple[int, int], warps: int, *given: Array | int, **sizes: float
+    case: Case, kernel: Any, grid: tuple[int, int], warps: int, *given: Array | float, **sizes: Any
 ) -> Launch:
     if case.target.startswith("sm_"):
         target = GPUTarget("cuda", int(case.target.removeprefix("sm_")), case.lanes)
     else:
         target = GPUTarget("hip", case.target, case.lanes)
     arguments = tuple(
-        (
-            "i32" if isinstance(value, int) else "*" + value.dtype.replace("f32", "fp32"),
-            hints(case, parameter, value),
-        )
-        for parameter, value in zip(kernel.params, given, strict=False)
+        (kind_of(value), hints(case, parameter, value))
+        for parameter, value in zip(variable(kernel, sizes), given, strict=True)
     )
     image, metadata = build(kernel, target, warps, arguments, tuple(sizes.items()))
     # Triton appends two pointers to scratch memory, which these kernels do not use.
