@@ -41,6 +41,7 @@
 //! |---|---|
 //! | `nvptx`, `amdgpu` | images for that vendor; needs `rust-src` and `llvm-tools` |
 //! | `cuda`, `hip` | those images, and launches on that vendor's GPUs |
+//! | `nccl` | `cuda`, and cudarc's NCCL communicator as [`ops::Ranks`] |
 //! | `emulator` | both vendors' images, and `Device::emu`, which executes them on the CPU |
 #![cfg_attr(tilefold_device, no_std)]
 // The host's build sees all the code; a GPU's leaves out what only the runtime uses.

@@ -36,7 +36,7 @@ fn run<T: Float<Compute: Scalar> + Scalar>(
     let Some((scales, gradient)) = backward else {
         return start!(memory, call, run or run_sharded(memory.tensor(logits)?));
     };
-    let (call, into) = (call.scales(memory.tensor(scales)?), memory.tensor_mut(gradient)?);
+    let (call, into) = (call.gradient_scales(memory.tensor(scales)?), memory.tensor_mut(gradient)?);
     if gradient == logits {
         return start!(memory, call, in_place or in_place_sharded(into));
     }

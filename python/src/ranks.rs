@@ -85,7 +85,7 @@ fn group_of(device: &Device) -> Result<&Group> {
 #[pyfunction]
 pub fn refuse(py: Python<'_>, device: &Device, why: String) -> Result<()> {
     let mut group = group_of(device)?;
-    match py.detach(|| group.refuse(&device.inner, Error::Invalid(why))) {
+    match py.detach(|| (&mut group as &mut dyn Ranks).refuse(&device.inner, Error::Invalid(why))) {
         Error::Invalid(_) => Ok(()),
         failure => Err(failure.into()),
     }

@@ -7,7 +7,7 @@ use crate::kernels::find_as;
 use crate::memory::{Memory, start};
 use pyo3::prelude::*;
 use tilefold::element::Float;
-use tilefold::ops::{LogSoftmax, LogSoftmaxBackward, Normalize, PowersBackward};
+use tilefold::ops::{LogSoftmax, LogSoftmaxBackward, Normalize, SoftmaxGradient};
 use tilefold::ops::{Softmax, SoftmaxBackward};
 
 fn forward<T: Float + Scalar, N>(
@@ -38,7 +38,7 @@ pub fn softmax(
 }
 
 fn backward<T: Float + Scalar, N>(
-    operation: &PowersBackward<T, N>,
+    operation: &SoftmaxGradient<T, N>,
     memory: &Memory<'_>,
     [y, dy, dx]: &[Array; 3],
 ) -> Result<()> {

@@ -1,4 +1,7 @@
 //! The functions that are otherwise a vendor's instruction, from exactly rounded ones alone.
+//!
+//! Their bits are promised to later releases. That freezes the reductions and the polynomials that they
+//! share with the ordinary functions, and the `f64` `ln`; golden values catch a change.
 
 use super::coefficients::LOG1P;
 use super::exponential::{near_zero, reduce};

@@ -29,7 +29,7 @@ pub fn expm1<T: Real>(x: T) -> T {
     if x.magnitude() < number(1e-20) { x } else { half + half }
 }
 
-/// The hyperbolic tangent.
+/// The hyperbolic tangent. It is also [`reproducible`](crate::reproducible), so no release changes its bits.
 #[inline]
 pub fn tanh<T: Real>(x: T) -> T {
     let size = at_most(x.magnitude(), number(20.0));

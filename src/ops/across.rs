@@ -5,7 +5,8 @@
 
 use super::along::flat_output;
 use super::launchers::Compact;
-use super::layout::{self, Extent};
+use super::layout::{self, Extent, invalid};
+use super::programs::ROW_BITS;
 use super::ranks::{self, Offer, Ranks, element_name};
 use super::{Reduce, Reduction};
 use crate::element::Float;
@@ -28,7 +29,7 @@ impl<T: Float, R: Reduction<T, Out = T>> Reduce<T, R> {
     ///
     /// It takes the [`Reproducible`](super::Reproducible) form, and has the bits of that over the first axis
     /// of the tensors, stacked. So not even the order of the ranks matters. More than two ranks with more
-    /// than 64 KiB in all need [`Ranks::all_to_all`].
+    /// than 64 KiB in all need [`Ranks::all_to_all`]. `x` has fewer than 2^31 elements.
     pub fn run_across<'t>(
         &self,
         ranks: &mut dyn Ranks,
@@ -38,6 +39,12 @@ impl<T: Float, R: Reduction<T, Out = T>> Reduce<T, R> {
         let (x, y) = (x.into(), y.into());
         let checked = self.across.ok_or_else(ranks::not_reproducible).and_then(|(name, copy)| {
             layout::check_size(x.shape())?;
+            if x.shape().iter().product::<usize>() >= 1 << ROW_BITS {
+                return invalid(format!(
+                    "ranks reduce fewer than 2^{ROW_BITS} elements at a time, not {:?}",
+                    x.shape()
+                ));
+            }
             Extent::of("the input", &x).apart_from(&Extent::of("the output", &y))?;
             Ok((name, copy, flat_output("the output", y, x.shape())?))
         });

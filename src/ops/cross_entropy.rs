@@ -3,7 +3,7 @@
 use super::launchers::{ProgramKernels, Tallier};
 use super::layout::invalid;
 use super::programs::{self, Job, Room, rows_and_len};
-use super::ranks::Ranks;
+use super::ranks::{Ranks, fingerprint};
 use super::workspace::{Needs, Parts, nothing};
 use crate::element::{Element, Float, Value};
 use crate::tile::Aliased;
@@ -133,12 +133,12 @@ impl<'a, T: Float> CrossEntropyCall<'a, T> {
     }
 
     /// Multiplies the gradient by a number, before it is rounded to `T`.
-    pub fn scale(self, scale: f64) -> Self {
+    pub fn gradient_scale(self, scale: f64) -> Self {
         CrossEntropyCall { scale, ..self }
     }
 
-    /// The same by a tensor of one number, or of one for each row, such as the gradient of the loss itself.
-    pub fn scales(self, scales: impl Into<Tensor<'a, T::Compute>>) -> Self {
+    /// Also multiplies it by a tensor of one number, or of one for each row, such as the gradient of the loss itself.
+    pub fn gradient_scales(self, scales: impl Into<Tensor<'a, T::Compute>>) -> Self {
         CrossEntropyCall { scales: Some(scales.into()), ..self }
     }
 
@@ -199,6 +199,7 @@ impl<'a, T: Float> CrossEntropyCall<'a, T> {
         let (device, has_losses) = (logits.device(), self.losses.is_some());
         let (has_gradient, is_mean) =
             (over.is_some() || self.gradient.is_some(), matches!(total, Some((_, true))));
+        let mut labels = String::new();
         let checked = Job::new(&kernels, "the logits", logits).and_then(|mut job| {
             if !(0.0..=1.0).contains(&smoothing) {
                 return invalid(format!("`label_smoothing` must be from 0 to 1, not {smoothing}"));
@@ -222,10 +223,10 @@ impl<'a, T: Float> CrossEntropyCall<'a, T> {
             job.result(0, "the losses", self.losses)?;
             if let Some(scales) = self.scales {
                 job.given[0] = if scales.shape().iter().all(|&len| len == 1) {
-                    job.take("`scales`", &scales, None)?;
+                    job.take("`gradient_scales`", &scales, None)?;
                     scales.strided(0, &[job.shape[0]], &[0])?
                 } else {
-                    job.per_row("`scales`", scales)?
+                    job.per_row("`gradient_scales`", scales)?
                 };
             }
             if let Some((total, _)) = &total {
@@ -237,11 +238,14 @@ impl<'a, T: Float> CrossEntropyCall<'a, T> {
                 job.take("the total", total, None)?;
             }
             job.check_workspace(needs(&kernels, job.shape), workspace.as_ref())?;
+            if ranks.is_some() {
+                labels = format!(", the labels {}", fingerprint(&job.labels.download()?));
+            }
             Ok(job)
         });
         let reduction = if is_mean { "the mean" } else { "no mean" };
         let options = format_args!(
-            " with the smoothing {smoothing}, the scale {scale}, {ignored} ignored and {reduction}"
+            " with the smoothing {smoothing}{labels}, the scale {scale}, {ignored} ignored and {reduction}"
         );
         let job = Job::among(ranks.as_deref_mut(), device, checked, options)?;
         if job.whole_len() == 0 && job.shape[0] > 0 {

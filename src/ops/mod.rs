@@ -106,7 +106,7 @@ pub use reduction::{In, Mean, Reduction, Variance};
 pub use sample::{Sample, SampleCall, Setting};
 #[cfg(not(tilefold_device))]
 pub use softmax_backward::{
-    LogSoftmaxBackward, PowersBackward, PowersBackwardCall, SoftmaxBackward,
+    LogSoftmaxBackward, SoftmaxBackward, SoftmaxBackwardCall, SoftmaxGradient,
 };
 #[cfg(not(tilefold_device))]
 pub use sort::{Sort, SortCall};
@@ -117,8 +117,10 @@ pub use top_k::{TopK, TopKCall};
 /// along its axis alone. The vendor, the batch, the strides and the number of [`Ranks`] change none, nor
 /// does a later release.
 ///
-/// It has the type and the calls of `O`, so a program can choose between the two at run time. Only this
-/// form can end a call with `run_sharded`.
+/// It has the type and the calls of `O`, so a program can choose between the two at run time, and the name
+/// checks nothing outside the macro. Only this form can end a call with `run_sharded`.
+///
+/// NaN payloads are exempt. A call has fewer than 2^31 rows, of at most 2^30 elements, or 2^35 in a reduction.
 ///
 /// | `O` | for |
 /// |---|---|

@@ -38,6 +38,9 @@ fn needs<T: Float>(kernels: &Kernels<T>, shape: [usize; 2]) -> Needs {
 /// that the [`Device`](crate::Device) keeps. In a graph, and on a stream of your own, such a call needs
 /// a [`workspace`](NormCall::workspace) instead, or it reads its rows twice. None of this changes a bit.
 ///
+/// A [`Reproducible`](super::Reproducible) form holds rows of up to half those lengths. Otherwise it reads
+/// a row once for each of its two or three steps, and gives a few long rows a launch for each.
+///
 /// The output has the input's shape. Its rows are contiguous, do not overlap, and lie one stride
 /// apart. An input whose rows are not contiguous, or not one stride apart, is first copied to the
 /// output, which must then be contiguous as a whole.
@@ -88,7 +91,7 @@ impl<T: Float, N> Normalize<T, N> {
     }
 
     /// The device memory that lets blocks share the rows of a tensor of this `shape`. It is none for
-    /// rows of up to 4096 elements, and at most 6 MiB for `f32` and narrower types. It is enough for
+    /// rows of up to 1024 elements, or 4096 in the default form, and at most 6 MiB for `f32` and narrower types. It is enough for
     /// fewer and for shorter rows too.
     pub fn workspace_bytes(&self, shape: &[usize]) -> usize {
         needs(&self.kernels, rows_and_len(shape)).bytes()
@@ -204,7 +207,7 @@ impl<'a, T: Float> NormCall<'a, T> {
         };
         match prepared {
             Ok(x) => self.launch(Some(ranks), x, y),
-            Err(error) => ranks::refuse(ranks, y.device(), error),
+            Err(error) => Err(ranks.refuse(y.device(), error)),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The processes that each hold a shard of an axis, and how they agree on a call.
 
 use super::layout::invalid;
+use crate::element::{Value, for_each_word};
 use crate::{Buffer, Device, Error};
 
 /// A transport between the *ranks* that share an operation, such as NCCL.
@@ -19,8 +20,8 @@ pub trait Ranks {
     /// How many there are.
     fn size(&self) -> usize;
 
-    /// Fills `all` with the bytes of each rank's `own`, in the order of the ranks. Those are equally many,
-    /// and not none.
+    /// Fills `all` with the bytes of each rank's `own`, in the order of the ranks. `own` has the same
+    /// length on every rank, and is never empty.
     ///
     /// It must follow the launches so far on the buffers' device, and precede the later ones, as a
     /// collective on that stream does, or a copy through the host. Both buffers may be dropped at once.
@@ -35,15 +36,6 @@ pub trait Ranks {
         Err(Error::Unavailable("this transport has no `all_to_all`".into()))
     }
 
-    /// Takes the place of a sharded call that this rank cannot set up, so that the others get an error and
-    /// are not left waiting. It gives `why` back, unless the transport fails.
-    fn refuse(&mut self, device: &Device, why: Error) -> Error
-    where
-        Self: Sized,
-    {
-        agree(self, device, Err(why)).err().expect("a refusal is an error")
-    }
-
     /// What the Python package has the ranks compare, beside what the call itself does.
     #[doc(hidden)]
     fn __terms(&self) -> &str {
@@ -54,6 +46,14 @@ pub trait Ranks {
     #[doc(hidden)]
     fn __agreed(&mut self, _lens: &[usize]) -> Result<(), Error> {
         Ok(())
+    }
+}
+
+impl dyn Ranks + '_ {
+    /// Takes the place of a sharded call that this rank cannot set up, so that the others get an error and
+    /// are not left waiting. It gives `why` back, unless the transport fails.
+    pub fn refuse(&mut self, device: &Device, why: Error) -> Error {
+        Headers::gather(self, device, Err(&why)).err().unwrap_or(why)
     }
 }
 
@@ -73,14 +73,6 @@ pub(super) struct Offer {
     pub terms: String,
     /// The length of its shard.
     pub len: usize,
-}
-
-/// Where this rank's shard lies.
-#[derive(Clone, Copy)]
-pub(super) struct Shard {
-    pub first: usize,
-    /// The length of the whole axis.
-    pub whole: usize,
 }
 
 /// How the axis is cut. A transport's later answers cannot change it.
@@ -110,8 +102,17 @@ impl Cut {
     }
 }
 
+/// What ranks compare of an array.
+pub(super) fn fingerprint<V: Value>(values: &[V]) -> String {
+    let mut bytes = Vec::new();
+    for &value in values {
+        for_each_word(value, |_, word| bytes.extend(word.to_le_bytes()));
+    }
+    format!("#{:016x}", digest(&bytes))
+}
+
 /// FNV-1a, which is the same in every build.
-pub(super) fn digest(bytes: &[u8]) -> u64 {
+fn digest(bytes: &[u8]) -> u64 {
     let mix = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix)
 }
@@ -133,26 +134,6 @@ pub(super) fn filled(
         return invalid("the transport replaced the buffer that it was to fill".into());
     }
     Ok(buffer)
-}
-
-/// The bytes of each rank's `own`.
-pub(super) fn gather(
-    ranks: &mut dyn Ranks,
-    device: &Device,
-    own: &Buffer<u8>,
-) -> Result<Buffer<u8>, Error> {
-    filled(device, own.len().saturating_mul(ranks.size()), |all| ranks.all_gather(own, all))
-}
-
-/// [`agree_on`], for a call that needs to know only its own shard.
-pub(super) fn agree(
-    ranks: &mut dyn Ranks,
-    device: &Device,
-    offer: Result<Offer, Error>,
-) -> Result<Shard, Error> {
-    let copy = |offer: &Offer| Offer { terms: offer.terms.clone(), len: offer.len };
-    let (_, cut) = agree_on(ranks, device, offer, copy)?;
-    Ok(Shard { first: cut.start_of(cut.rank), whole: cut.whole() })
 }
 
 /// The first round of a sharded call. A rank that has refused its arguments takes part too, so that no
@@ -227,11 +208,6 @@ impl Headers {
         };
         Ok(Cut { rank, lens: headers().map(len).collect() })
     }
-}
-
-/// Tells the other ranks that this one has refused its arguments, and gives its `error`.
-pub(super) fn refuse<T>(ranks: &mut dyn Ranks, device: &Device, error: Error) -> Result<T, Error> {
-    agree(ranks, device, Err(error)).map(|_| unreachable!("a refusal is never agreed to"))
 }
 
 /// The error of a sharded call of an operation in its default form.

@@ -255,7 +255,7 @@ impl<'a, T: Element, R: Reduction<T>> ReduceCall<'a, T, R> {
         };
         let (run, Reducible { x, reduced, allows_empty, .. }, y) = match checked {
             Ok(checked) => checked,
-            Err(error) => return ranks::refuse(ranks, self.x.device(), error),
+            Err(error) => return Err(ranks.refuse(self.x.device(), error)),
         };
         run(Reducible {
             x,

@@ -14,33 +14,33 @@ use std::marker::PhantomData;
 ///
 /// It is one launch, and reads each row once within the limits of [`Normalize`](super::Normalize), halved.
 /// All tensors have one shape, and their rows are contiguous and one stride apart.
-pub struct PowersBackward<T: Float, N> {
+pub struct SoftmaxGradient<T: Float, N> {
     kernels: ProgramKernels<T, T::Compute>,
     of: PhantomData<N>,
 }
 
 /// `dx = y * (dy - sum(dy * y))`, where `y` is what softmax gave.
-pub type SoftmaxBackward<T> = PowersBackward<T, SoftmaxRow>;
+pub type SoftmaxBackward<T> = SoftmaxGradient<T, SoftmaxRow>;
 /// `dx = dy - exp(y) * sum(dy)`, where `y` is what log-softmax gave.
-pub type LogSoftmaxBackward<T> = PowersBackward<T, LogSoftmaxRow>;
+pub type LogSoftmaxBackward<T> = SoftmaxGradient<T, LogSoftmaxRow>;
 
 /// The gradient of softmax or log-softmax, set up.
 #[must_use]
-pub struct PowersBackwardCall<'a, T: Float> {
+pub struct SoftmaxBackwardCall<'a, T: Float> {
     kernels: ProgramKernels<T, T::Compute>,
     y: Tensor<'a, T>,
     workspace: Option<TensorMut<'a, u8>>,
 }
 
-impl<T: Float, N> PowersBackward<T, N> {
+impl<T: Float, N> SoftmaxGradient<T, N> {
     #[doc(hidden)]
     pub const fn __new(kernels: ProgramKernels<T, T::Compute>) -> Self {
-        PowersBackward { kernels, of: PhantomData }
+        SoftmaxGradient { kernels, of: PhantomData }
     }
 
     /// Sets it up for the forward's output `y`.
-    pub fn at<'a>(&self, y: impl Into<Tensor<'a, T>>) -> PowersBackwardCall<'a, T> {
-        PowersBackwardCall { kernels: self.kernels, y: y.into(), workspace: None }
+    pub fn at<'a>(&self, y: impl Into<Tensor<'a, T>>) -> SoftmaxBackwardCall<'a, T> {
+        SoftmaxBackwardCall { kernels: self.kernels, y: y.into(), workspace: None }
     }
 
     /// As [`Normalize::workspace_bytes`](super::Normalize::workspace_bytes).
@@ -49,10 +49,10 @@ impl<T: Float, N> PowersBackward<T, N> {
     }
 }
 
-impl<'a, T: Float> PowersBackwardCall<'a, T> {
+impl<'a, T: Float> SoftmaxBackwardCall<'a, T> {
     /// As [`NormCall::workspace`](super::NormCall::workspace).
     pub fn workspace(self, bytes: impl Into<TensorMut<'a, u8>>) -> Self {
-        PowersBackwardCall { workspace: Some(bytes.into()), ..self }
+        SoftmaxBackwardCall { workspace: Some(bytes.into()), ..self }
     }
 
     /// Starts it from the output's gradient `dy` into the input's, `dx`.

@@ -33,7 +33,7 @@ const NOT_FINITE: u32 = 128;
 pub const COUNT_BITS: u32 = 35;
 
 crate::value! {
-    /// The accumulator of [`ReproducibleSum`](super::ReproducibleSum).
+    /// The totals of the bins that a sum keeps.
     #[derive(Debug)]
     pub struct Bins {
         totals: [i64; KEPT],

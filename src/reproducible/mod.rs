@@ -18,7 +18,7 @@ mod total;
 
 pub use crate::math::exactly::{exp, ln, rsqrt};
 pub use crate::math::tanh;
-pub use bins::Bins;
+pub(crate) use bins::Bins;
 
 use crate::element::Real;
 use crate::meta::S;
@@ -41,8 +41,8 @@ use bins::Signed;
 ///
 /// let sum = |x: [f32; 4]| {
 ///     let op = ReproducibleSum;
-///     let add = |a, b| ReduceOp::<f32>::combine(&op, a, b);
-///     ReduceOp::<f32>::finish(&op, x.map(|x| op.lift(x)).into_iter().reduce(add).unwrap())
+///     let add = |sum, x: f32| ReduceOp::<f32>::combine(&op, sum, op.lift(x));
+///     ReduceOp::<f32>::finish(&op, x.into_iter().fold(ReduceOp::<f32>::identity(&op), add))
 /// };
 /// assert_eq!(sum([1e9, 1.0, -1e9, 0.5]), 1.5);
 /// assert_eq!(sum([f32::MAX, f32::MAX, f32::MIN, 0.0]), f32::MAX);
@@ -50,38 +50,53 @@ use bins::Signed;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ReproducibleSum;
 
+crate::value! {
+    /// The accumulator of [`ReproducibleSum`] for elements of `T`.
+    #[derive(Debug)]
+    pub struct BinnedSum<T> {
+        bins: Bins,
+        /// The width of a bin depends on the type.
+        element: [T; 0],
+    }
+}
+
+#[inline]
+fn of<T>(bins: Bins) -> BinnedSum<T> {
+    BinnedSum { bins, element: [] }
+}
+
 impl<T: Real> ReduceOp<T> for ReproducibleSum {
-    type Acc = Bins;
+    type Acc = BinnedSum<T>;
     type Out = T;
     const COMMUTATIVE: bool = true;
 
     #[inline]
-    fn identity(&self) -> Bins {
-        Bins::EMPTY
+    fn identity(&self) -> Self::Acc {
+        of(Bins::EMPTY)
     }
 
     #[inline]
-    fn lift(&self, x: T) -> Bins {
-        Signed::<T>::of::<S<1>>(&[x])
+    fn lift(&self, x: T) -> Self::Acc {
+        of(Signed::<T>::of::<S<1>>(&[x]))
     }
 
     #[inline]
-    fn combine(&self, left: Bins, right: Bins) -> Bins {
-        Signed::<T>::combine(left, right)
+    fn combine(&self, left: Self::Acc, right: Self::Acc) -> Self::Acc {
+        of(Signed::<T>::combine(left.bins, right.bins))
     }
 
     #[inline]
-    fn finish(&self, bins: Bins) -> T {
-        Signed::<T>::total(bins).sum()
+    fn finish(&self, sum: Self::Acc) -> T {
+        Signed::<T>::total(sum.bins).sum()
     }
 
     #[inline]
-    fn __fold(&self, bins: Bins, x: T) -> Bins {
-        Signed::<T>::add::<S<1>>(bins, &[x])
+    fn __fold(&self, sum: Self::Acc, x: T) -> Self::Acc {
+        of(Signed::<T>::add::<S<1>>(sum.bins, &[x]))
     }
 
     #[inline]
-    fn across(&self, bins: Bins, group: impl LaneGroup) -> Bins {
-        Signed::<T>::across(bins, group)
+    fn across(&self, sum: Self::Acc, group: impl LaneGroup) -> Self::Acc {
+        of(Signed::<T>::across(sum.bins, group))
     }
 }

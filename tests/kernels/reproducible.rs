@@ -10,7 +10,7 @@ use tilefold::runtime::Instance;
 mod gpu {
     use tilefold::prelude::*;
     use tilefold::reduce::{Auto, CrossWarpPolicy, Linear};
-    use tilefold::reproducible::{self, Bins, ReproducibleSum};
+    use tilefold::reproducible::{self, BinnedSum, ReproducibleSum};
 
     #[kernel(threads = 64, instances(<f32>, <f64>))]
     pub fn functions<T: Real>(x: View<T>, y: ViewMut<[T; 4]>) {
@@ -34,7 +34,7 @@ mod gpu {
     pub fn sums<T: Real, Policy: CrossWarpPolicy>(
         x: View<T>,
         y: ViewMut<T>,
-        mut scratch: Scratch<Reduce2dProblem<T, T, Shape>, Bins>,
+        mut scratch: Scratch<Reduce2dProblem<T, T, Shape>, BinnedSum<T>>,
     ) {
         let own = BlockReduce2d::<Reduce2dProblem<T, T, Shape>>::run(
             &x.load([block_id(), 0]),

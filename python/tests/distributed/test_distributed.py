@@ -151,7 +151,7 @@ DISAGREEMENTS = {
     "eps": "epsilon 1e-6",
     "k": "the 3 largest",
     "seed": "seed 3",
-    "labels": "labels=#",
+    "labels": "the labels #",
     "grad": "grad=True",
     "summands": "[141, 3]",
 }

@@ -4,16 +4,16 @@ use super::super::along::flat_output;
 use super::super::bodies::programs::Settings;
 use super::super::launchers::ProgramKernels;
 use super::super::layout::{self, Extent, PerAxis, invalid};
-use super::super::ranks::{self, Offer, Ranks};
+use super::super::ranks::{self, Cut, Offer, Ranks, element_name};
+use super::super::teams::LEN_BITS;
 use super::super::workspace::{Needs, empty, nothing};
 use crate::element::{Element, Float, Number, Value};
 use crate::tile::{Access, Aliased};
 use crate::{Device, Error, Tensor, TensorMut};
 use arrayvec::ArrayVec;
 
-/// A call has fewer than 2 to this power rows, and a row that is written at most 2 to the next elements.
-const ROW_BITS: u32 = 31;
-pub(super) const LEN_BITS: u32 = 30;
+/// A call has fewer than 2 to this power rows.
+pub const ROW_BITS: u32 = 31;
 
 /// The rows, the columns and the row stride of a tensor whose rows are contiguous and evenly spaced.
 pub fn matrix<T: Value, A: Access>(tensor: &Tensor<'_, T, A>) -> Option<([usize; 2], usize)> {
@@ -49,6 +49,8 @@ pub struct Job<'a, T: Float, Out> {
     pub skipped: Option<usize>,
     /// For rows with a stride: how many lie along the inner axis, and the three strides.
     pub walk: Option<(usize, [usize; 3])>,
+    /// What any ranks have agreed on.
+    pub(super) cut: Option<Cut>,
     taken: ArrayVec<Taken<'a>, 12>,
 }
 
@@ -91,6 +93,7 @@ impl<'a, T: Float, Out: Value> Job<'a, T, Out> {
             settings,
             skipped: None,
             walk: None,
+            cut: None,
             taken: ArrayVec::new(),
         };
         job.place(0, len)?;
@@ -298,18 +301,17 @@ impl<'a, T: Float, Out: Value> Job<'a, T, Out> {
         options: std::fmt::Arguments<'_>,
     ) -> Result<Self, Error> {
         let Some(ranks) = ranks else { return checked };
-        let job = match checked {
-            Ok(job) if job.kernels.form.is_reproducible => job,
-            Ok(_) => return ranks::refuse(ranks, device, ranks::not_reproducible()),
-            Err(error) => return ranks::refuse(ranks, device, error),
-        };
-        let (mut job, element) =
-            (job, std::any::type_name::<T>().rsplit("::").next().unwrap_or_default());
-        let ([rows, len], name) = (job.shape, job.kernels.form.name);
-        let terms =
-            format!("{name} of {element}{options} on {rows} rows in the shape {:?}", job.leading);
-        let shard = ranks::agree(ranks, device, Ok(Offer { terms, len }))?;
-        job.place(shard.first, shard.whole)?;
-        Ok(job)
+        let checked = checked.and_then(|job| {
+            if job.kernels.form.is_reproducible { Ok(job) } else { Err(ranks::not_reproducible()) }
+        });
+        let (mut job, cut) = ranks::agree_on(ranks, device, checked, |job| {
+            let ([rows, len], name, shape) = (job.shape, job.kernels.form.name, &job.leading);
+            let element = element_name::<T>();
+            let terms =
+                format!("{name} of {element}{options} on {rows} rows in the shape {shape:?}");
+            Offer { terms, len }
+        })?;
+        job.place(cut.start_of(cut.rank), cut.whole())?;
+        Ok(Job { cut: Some(cut), ..job })
     }
 }

@@ -4,7 +4,7 @@ use super::super::bodies::group::{Divisor, UNIT};
 use super::super::bodies::programs::{ProgramPlan, ROUNDS};
 use super::super::launchers::ProgramTensors;
 use super::super::layout::{self, MAX_THREADS};
-use super::super::ranks::{self, Ranks};
+use super::super::ranks::Ranks;
 use super::super::workspace::{Needs, Parts, empty, nothing};
 use super::job::Job;
 use super::plan::{self, Choice, MOST_SHARING};
@@ -96,17 +96,19 @@ impl<T: Float, Out: Value> Job<'_, T, Out> {
         let (mut own, room) = (own.reinterpret::<u32>(), &mut Room { scratch, ..room });
         let (mut received, mut kept): ([Option<Buffer<u8>>; ROUNDS], [_; ROUNDS]) =
             (Default::default(), std::array::from_fn(|_| empty::<u32>(device)));
-        let sources = ranks.as_ref().map_or(1, |ranks| ranks.size());
+        // The transport could give another size each time that it is asked.
+        let cut = self.cut.take();
+        let sources = cut.as_ref().map_or(1, |cut| cut.lens.len());
         let (words, skipped) = (form.partials.map(|bytes| rows * bytes / 4), self.skipped);
         let mut rounds =
             (0..ROUNDS).filter(|&round| words[round] > 0 && Some(round) != skipped).peekable();
         while let Some(round) = rounds.next() {
             let gathered = known(&received, &kept, sources)?;
-            if let Some(ranks) = ranks.as_deref_mut() {
+            if let Some((ranks, cut)) = ranks.as_deref_mut().zip(cut.as_ref()) {
                 let mut sent = device.zeros::<u8>(4 * words[round])?;
                 let partials = Some(TensorMut::from(&mut sent).reinterpret());
                 self.pass(&choice, room, Pass { known: round, gathered, partials })?;
-                received[round] = Some(ranks::gather(ranks, device, &sent)?);
+                received[round] = Some(cut.gather(ranks, device, &sent)?);
             } else if form.outputs == 0 && rounds.peek().is_none() {
                 return self.pass(&choice, room, Pass { known: round, gathered, partials: None });
             } else {

@@ -6,8 +6,9 @@ use super::super::bodies::programs::{ALONE_FAN, BLOCK, BLOCK_FAN, Form, MOST_PAR
 use super::super::bodies::vector::width;
 use super::super::launchers::Runner;
 use super::super::layout::rounds;
+use super::super::teams::LEN_BITS;
 use super::super::workspace::Needs;
-use super::job::{Job, LEN_BITS};
+use super::job::Job;
 use crate::element::{Float, Value};
 
 /// The most lanes for a row in the kernel that takes [`FEW`] elements a lane.
@@ -151,7 +152,8 @@ impl<T: Float, Out: Value> Job<'_, T, Out> {
         ]
     }
 
-    /// The best kernel. So many wide blocks can run `together`, and parts can meet in a relay if it `has_room`.
+    /// The best kernel. `together` is the number of wide blocks that can run at once. Parts can meet in a
+    /// relay only if the call `has_room` in a workspace.
     pub(super) fn choose(
         &self,
         together: usize,

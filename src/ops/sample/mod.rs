@@ -254,6 +254,10 @@ impl<'a, T: Float<Compute = f32>> SampleCall<'a, T> {
     /// 16,384 tokens, and else at most 5 MiB. A copy of the logits comes on top, unless each row is
     /// contiguous and one stride leads from row to row.
     pub fn workspace_bytes(&self) -> Result<usize, Error> {
+        // It may be an empty shard, which is no fault.
+        if self.kernels.shard.is_some() && self.logits.shape().last() == Some(&0) {
+            return Ok(0);
+        }
         Ok(self.plan()?.2.bytes())
     }
 

@@ -1,13 +1,13 @@
 //! Plans the rounds of sampling from logits that are cut among ranks.
 
 use super::{SampleCall, Setting};
-use crate::element::{Float, Value, for_each_word};
+use crate::element::{Float, Value};
 use crate::ops::along::Along;
 use crate::ops::bodies::select::sharded::{BIN_BITS, Exchange, Search, ShardPlan};
 use crate::ops::bodies::select::{Filters, SELECT_THREADS, SamplePlan};
 use crate::ops::launchers::{SampleTensors, ShardSampler};
 use crate::ops::layout::{MAX_THREADS, invalid};
-use crate::ops::ranks::{self, Offer, Ranks, digest, element_name};
+use crate::ops::ranks::{self, Offer, Ranks, element_name};
 use crate::ops::teams::{LEN_BITS, Teams};
 use crate::ops::workspace::Needs;
 use crate::{Error, Tensor, TensorMut};
@@ -15,7 +15,7 @@ use std::fmt::Debug;
 
 /// The greatest k for which a rank lists its k greatest logits. A longer list would be larger than a round
 /// of counts.
-const MOST_LISTED: u32 = 1 << BIN_BITS;
+const MOST_SENT: u32 = 1 << BIN_BITS;
 
 /// A setting on the host, with one value for all rows or one for each.
 struct Known<V> {
@@ -39,11 +39,7 @@ impl<V: Value + Debug> Known<V> {
         if !self.is_array {
             return format!("{:?}", self.values[0]);
         }
-        let mut bytes = Vec::new();
-        for &value in &self.values {
-            for_each_word(value, |_, word| bytes.extend(word.to_le_bytes()));
-        }
-        format!("#{:016x}", digest(&bytes))
+        ranks::fingerprint(&self.values)
     }
 }
 
@@ -65,7 +61,7 @@ fn needs_of<T: Value>(along: &Along<'_, T>) -> Needs {
 fn rounds(rows: impl Iterator<Item = Filters>, key_bits: u32, wants_raw: bool) -> Vec<Exchange> {
     let drawing: Vec<_> = rows.filter(|row| row.are_valid() && !row.is_greedy()).collect();
     let ks = drawing.iter().filter(|row| row.has_top_k()).map(|row| row.top_k);
-    let opening = Exchange::opening(ks.filter(|&k| k <= MOST_LISTED).max().unwrap_or(0));
+    let opening = Exchange::opening(ks.filter(|&k| k <= MOST_SENT).max().unwrap_or(0));
     let unlisted = || drawing.iter().filter(|row| !(row.has_top_k() && opening.lists(row.top_k)));
     let steps = 0..key_bits / BIN_BITS;
 

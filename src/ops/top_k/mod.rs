@@ -86,6 +86,14 @@ impl<'a, T: Number> TopKCall<'a, T> {
         Ok((along, teams, needs))
     }
 
+    /// For the questions before a run. The axis of a reproducible call may be a shard, and so shorter than k.
+    fn lines(&self) -> Result<Along<'a, T>, Error> {
+        match self.kernels.merge {
+            Some(_) => Along::of_shard(&self.x, self.axis, LEN_BITS),
+            None => Ok(self.plan()?.0),
+        }
+    }
+
     fn plan_for(&self, along: &Along<'a, T>) -> Result<(Teams, Needs), Error> {
         let (k, len) = (self.k, along.lens[1]);
         if k > MOST_LISTED as usize {
@@ -100,14 +108,14 @@ impl<'a, T: Number> TopKCall<'a, T> {
 
     /// The shape of the values, and of the indices.
     pub fn output_shape(&self) -> Result<Vec<usize>, Error> {
-        Ok(self.plan()?.0.output_shape(self.k).to_vec())
+        Ok(self.lines()?.output_shape(self.k).to_vec())
     }
 
     /// The device memory that the call needs for itself: none for lines of up to 8192 elements, and else at
     /// most 9 MiB. A copy may come on top, as for
     /// [`CumulativeCall`](super::CumulativeCall::workspace_bytes).
     pub fn workspace_bytes(&self) -> Result<usize, Error> {
-        Ok(self.plan()?.2.bytes())
+        Ok(self.plan_for(&self.lines()?)?.1.bytes())
     }
 
     /// Starts it into new buffers for the values and the indices, in row-major order.

@@ -138,7 +138,7 @@ fn the_gradient_takes_its_scales() {
         let (x, labels) = (device.zeros(4)?, device.upload(&[0, 1])?);
         let run = |scales: &[f32]| {
             let scales = device.upload(scales)?;
-            let call = gpu::REPRODUCIBLE.of(&labels).scale(4.0).scales(&scales);
+            let call = gpu::REPRODUCIBLE.of(&labels).gradient_scale(4.0).gradient_scales(&scales);
             output(device, 4, |dx| call.gradient(dx.tensor_mut(&[2, 2])?).run(x.tensor(&[2, 2])?))
         };
         Ok([run(&[3.0])?, run(&[1.0, 5.0])?])

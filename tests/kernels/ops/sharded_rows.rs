@@ -168,6 +168,41 @@ fn ranks_that_disagree_all_get_an_error() {
             })
         })
     };
+    let with_own_labels = on_ranks(2, |ranks, device| {
+        let (x, label) = (device.zeros(4)?, device.upload(&[ranks.rank() as i64])?);
+        let call = cross_entropy::gpu::REPRODUCIBLE.of(&label);
+        output(device, 1, |loss| call.sum(loss).run_sharded(ranks, &x))
+    });
+    assert_all_refused(with_own_labels, "the labels #");
     assert_all_refused(sum(&gpu::SUM), "the ranks disagree");
     assert_all_refused(sum(&everywhere::SUM), "only a reproducible operation can be sharded");
+}
+
+#[test]
+fn a_transport_whose_size_changes_reads_nothing_out_of_bounds() -> Outcome {
+    /// Two equal ranks, of which it admits to one after the first question.
+    struct Shrinking(std::cell::Cell<usize>);
+
+    impl Ranks for Shrinking {
+        fn rank(&self) -> usize {
+            0
+        }
+        fn size(&self) -> usize {
+            self.0.replace(1)
+        }
+        fn all_gather(
+            &mut self,
+            own: &tilefold::Buffer<u8>,
+            all: &mut tilefold::Buffer<u8>,
+        ) -> Outcome {
+            all.write(0, &own.to_vec()?.repeat(2))
+        }
+    }
+
+    let device = Device::sim(Target::Sm90).strict();
+    let (x, ranks) = (device.upload(&[1.0, 2.0, 3.0, 4.0])?, &mut Shrinking(2.into()));
+    let sums =
+        output(&device, 2, |y| gpu::SUM.over(x.tensor(&[2, 2])?, &[1]).run_sharded(ranks, y))?;
+    assert_eq!(sums, [6.0, 14.0]);
+    Ok(())
 }

@@ -252,7 +252,9 @@ fn ranks_that_disagree_all_get_an_error() {
         "only a reproducible operation",
     );
     assert_all_refused(
-        others(|ranks, device, _| Err(ranks.refuse(device, Error::Invalid("no logits".into())))),
+        others(|ranks, device, _| {
+            Err((ranks as &mut dyn Ranks).refuse(device, Error::Invalid("no logits".into())))
+        }),
         "no logits",
     );
 }

@@ -99,3 +99,14 @@ fn bad_calls_are_refused_on_every_rank() {
     assert_all_refused(with([7, 7], [true; 2]), "no top 7 on an axis of 6");
     assert_all_refused(with([2, 3000], [true; 2]), "at most 2048");
 }
+
+#[test]
+fn a_short_shard_can_ask_for_its_sizes() -> Outcome {
+    let device = Device::sim(Target::Sm90);
+    let (x, none) = (device.zeros(6)?, device.zeros(0)?);
+    let call = gpu::OF_I64.along(x.tensor(&[2, 3])?, -1, 5);
+    assert_eq!((call.output_shape()?, call.workspace_bytes()?), (vec![2, 5], 0));
+    assert_refused(call.to_buffers().map(drop), "there are no top 5");
+    assert_eq!(sharded_sample::gpu::OF_F32.draw(none.tensor(&[2, 0])?, 0).workspace_bytes()?, 0);
+    Ok(())
+}

@@ -2,7 +2,7 @@
 
 use super::laid::*;
 use super::*;
-use tilefold::ops::{AddNorm, NormBackwardCall, PowersBackward};
+use tilefold::ops::{AddNorm, NormBackwardCall, SoftmaxGradient};
 
 tilefold::operations! {
     #[kernels(targets(sm_90, gfx942, gfx1100))]
@@ -17,7 +17,7 @@ tilefold::operations! {
 }
 
 pub fn check_powers_backward<T: Float, N>(
-    op: &PowersBackward<T, N>,
+    op: &SoftmaxGradient<T, N>,
     (is_log, portable): (bool, bool),
     tolerance: [f64; 2],
 ) {

@@ -1,7 +1,5 @@
 """Log-softmax, the norms and cross-entropy."""
 
-import hashlib
-
 import torch
 from torch import Tensor
 
@@ -129,16 +127,14 @@ def cross_entropy(
             labels.long().contiguous(),
             (ignore_index, label_smoothing, reduction, True),
         )
-        # The host waits for the ranks anyway, so it can look at the labels on any device.
-        on_host = labels.cpu()
-        digest = hashlib.blake2b(repr(on_host.tolist()).encode(), digest_size=8).hexdigest()
         shape = labels.shape if reduction == "none" else ()
         loss = logits.new_empty(shape, dtype=compute_dtype(logits))
-        terms = {"labels": f"#{digest}", "reduction": reduction, "grad": is_tracked(logits)}
+        terms = {"reduction": reduction, "grad": is_tracked(logits)}
         call.launch(
             _native.cross_entropy, as_matrix(logits), (labels, *options), loss, None, **terms
         )
-    check_labels(on_host, call.length, ignore_index)
+    # The host waits for the ranks anyway, so it can look at the labels on any device.
+    check_labels(labels.cpu(), call.length, ignore_index)
     group, is_in_place = call.group, inplace_backward and may_overwrite(logits)
 
     def formula(grad: Tensor, logits: Tensor, labels: Tensor) -> list[Tensor]:

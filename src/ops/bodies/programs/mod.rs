@@ -163,7 +163,7 @@ pub struct At<C> {
 }
 
 impl<C: Real> At<C> {
-    /// `values`, with zero for the padding. For a constant that takes one choice a vector.
+    /// `values`, with zero for the padding. If they are constant, that costs one select for a whole vector.
     #[inline]
     fn keep(&self, values: Pair<C>) -> Pair<C> {
         let kept = |is_present: bool, value: C| if is_present { value } else { C::ZERO };
