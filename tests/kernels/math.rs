@@ -29,6 +29,20 @@ pub mod gpu {
         }
     }
 
+    /// LLVM would make minima and maxima of these.
+    pub fn with_zero<T: Real>(x: T) -> [T; 4] {
+        let or_zero = |is_kept: bool| if is_kept { x } else { T::ZERO };
+        let zero = T::ZERO;
+        [or_zero(x < zero), or_zero(x > zero), or_zero(x >= zero), or_zero(x <= zero)]
+    }
+
+    #[kernel(threads = 64, instances(<f32>, <f64>))]
+    pub fn clamps<T: Real>(x: View<T>, y: ViewMut<[T; 4]>) {
+        for i in block_stride(x.cols()) {
+            y.set([i], with_zero(x.at([i])));
+        }
+    }
+
     #[kernel(threads = 64)]
     pub fn casts(x: View<f64>, y: ViewMut<(f16, bf16, i8, u32)>) {
         for i in block_stride(x.cols()) {
@@ -163,6 +177,22 @@ fn f64_functions_stay_within_their_bounds() {
         |x| [x.sqrt(), x.mul_add(x, -1.0), x.round_ties_even(), x * x - 1.0],
         |_| [Bound::Ulps(2.0); 4],
     );
+}
+
+#[test]
+fn a_chosen_zero_keeps_its_sign() {
+    fn check<T: Real + std::fmt::Debug>()
+    where
+        gpu::clamps<T>: Instance,
+    {
+        let x = [0.0, -0.0, 1.0, -1.0, f64::NAN].map(|x| x.cast::<T>());
+        let got = same_on_each(|device| {
+            output(device, 5, |y| gpu::clamps::<T>::launch(device, 1, &device.upload(&x)?, y))
+        });
+        assert_same(&got[..], &x.map(gpu::with_zero), "the host");
+    }
+    check::<f32>();
+    check::<f64>();
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::cache::Image;
 use super::text::{change_lines, expect, symbol};
 use super::toolchain::{Toolchain, run};
 use super::vendor::{CLUSTER_ATTRIBUTE, Vendor};
-use super::{Result, check, entry};
+use super::{Result, check, entry, zeros};
 use crate::targets::{Family, Target};
 use std::fs;
 use std::path::Path;
@@ -40,9 +40,11 @@ pub fn image(
     run(opt.args([file("ll"), file("in.ll")]))?;
     let optimised = fs::read_to_string(file("ll"))?;
     check::optimised(&optimised)?;
+    let mut mended = zeros::keep_signs(&optimised);
     if (target.family, target.generation) == (Family::Rdna, 3) {
-        fs::write(file("ll"), return_after_traps(&optimised)?)?;
+        mended = return_after_traps(&mended)?;
     }
+    fs::write(file("ll"), mended)?;
 
     // LLVM writes PTX 7.8 for both of these.
     let later_ptx = match (target.family, target.generation) {

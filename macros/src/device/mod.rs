@@ -31,6 +31,7 @@ mod stack;
 mod text;
 mod toolchain;
 mod vendor;
+mod zeros;
 
 use crate::targets::Target;
 use crate::{emit, process};
