@@ -5,8 +5,8 @@ use cudarc::driver::CudaContext;
 use std::cell::RefCell;
 use std::ffi::{CStr, CString, c_char, c_void};
 use tilefold::ops::{
-    AddNormCall, CrossEntropy, Cumulative, LayerNormBackward, NormCall, PowersBackward, Reduce,
-    Reduction, RmsNormBackward, Sample, Softmax, Sort, TopK,
+    AddNormCall, CrossEntropy, Cumulative, LayerNormBackward, NormCall, Reduce, Reduction,
+    RmsNormBackward, Sample, Softmax, SoftmaxGradient, Sort, TopK,
 };
 use tilefold::prelude::*;
 use tilefold::runtime::{Emulator, Profile};
@@ -173,7 +173,7 @@ impl<'a> Call<'a> {
         Ok(norm.run(self.matrix::<T, _>(0)?, self.matrix::<T, _>(y)?)?)
     }
 
-    fn softmax_backward<T: Float, N>(&self, op: &PowersBackward<T, N>) -> Result<()> {
+    fn softmax_backward<T: Float, N>(&self, op: &SoftmaxGradient<T, N>) -> Result<()> {
         let call = op.at(self.matrix::<T, _>(0)?).workspace(self.vector::<u8, _>(3)?);
         Ok(call.run(self.matrix::<T, _>(1)?, self.matrix::<T, _>(2)?)?)
     }
@@ -219,7 +219,8 @@ impl<'a> Call<'a> {
     fn cross_entropy<T: Float<Compute = f32>>(&self, op: &CrossEntropy<T>) -> Result<()> {
         let logits = self.matrix::<T, _>(0)?;
         let call = op.of(self.vector::<i64, _>(1)?).losses(self.vector::<f32, _>(2)?);
-        let call = call.label_smoothing(self.scalar.into()).scale(1.0 / logits.shape()[0] as f64);
+        let call =
+            call.label_smoothing(self.scalar.into()).gradient_scale(1.0 / logits.shape()[0] as f64);
         Ok(call.workspace(self.vector::<u8, _>(3)?).in_place(logits)?)
     }
 

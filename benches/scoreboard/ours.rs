@@ -116,7 +116,7 @@ macro_rules! call {
     (CrossEntropy $t:ident $op:expr, $with:ident) => {{
         let call = $op.of($with.vector::<i64>(Labels)).losses($with.output::<f32>(Losses));
         let call = call.label_smoothing(crate::training::smoothing($with.case.op));
-        call.scale(crate::training::scale($with.case)).in_place($with.matrix_mut::<$t>(Y)?)
+        call.gradient_scale(crate::training::scale($with.case)).in_place($with.matrix_mut::<$t>(Y)?)
     }};
     (Softmax $t:ident $op:expr, $with:ident) => {
         $op.run($with.matrix::<$t>(X)?, $with.matrix_mut::<$t>(Y)?)
