@@ -134,7 +134,7 @@ impl<T: Float> Job<'_, T> {
                 segments: [segment_len::<T>(), last].map(with_share),
                 epsilon: self.epsilon.cast(),
             },
-            saves: self.saved.iter().any(|saved| saved.span() > 0),
+            saves: self.saved.iter().any(|saved| saved.span() > 0).into(),
         };
         let per_block = (threads >> group.levels) / units;
         let most = if parts > 1 {

@@ -67,8 +67,8 @@ crate::value! {
         /// The elements in a row's last segment.
         pub last: u32,
         pub sizes: Sizes<C>,
-        /// Whether a mean or a reciprocal deviation is wanted.
-        pub saves: bool,
+        /// Whether a mean or a reciprocal deviation is wanted. A `bool` would take an instruction more.
+        pub saves: u32,
     }
 }
 
@@ -170,7 +170,9 @@ impl<T: Float, N: Norm<T::Compute>> Operands<T, N> {
         // saved has an element for each row.
         unsafe {
             if const { N::AFFINE } {
-                if plan.saves && col == 0 && held.slots.cut.group.rank() == 0 {
+                // `afresh` keeps the second test behind the first, which is all that most calls pay for.
+                let place = || back_end::afresh(col | held.slots.cut.group.rank() as usize);
+                if plan.saves != 0 && place() == 0 {
                     let save = |view: &ViewMut<T::Compute>, value: T::Compute| {
                         if view.cols() > 0 {
                             view.parts().0.add(down).write(value);

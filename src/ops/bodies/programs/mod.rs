@@ -12,10 +12,10 @@
 //!
 //! | kernel | the row | a round |
 //! |---|---|---|
-//! | [`held`] | stays in the registers of up to 64 blocks, so LLVM keeps each `exp` | ends where they meet |
-//! | [`strips`] | the same, and then the next row; for sums down the columns | the same |
-//! | [`streamed`] | is read again for each round | may end the launch with a *partial*, from which the next launch goes on |
-//! | [`walked`] | has any stride, and one thread | the same |
+//! | `held` | stays in the registers of up to 64 blocks, so LLVM keeps each `exp` | ends where they meet |
+//! | `strips` | the same, and then the next row; for sums down the columns | the same |
+//! | `streamed` | is read again for each round | may end the launch with a *partial*, from which the next launch goes on |
+//! | `walked` | has any stride, and one thread | the same |
 //!
 //! A partial may come from another GPU, which is all that sharding takes.
 //!

@@ -30,7 +30,7 @@ pub(super) fn sums_of<T: Float, Out: Value>(
         .add((which * plan.strips as usize + strip as usize) * plan.len)
 }
 
-/// [`held`](super::held) for aligned rows, with a team for each strip. Where two blocks still fit an SM, which
+/// `held` for aligned rows, with a team for each strip. Where two blocks still fit an SM, which
 /// is for halves with one sum, it reads a row while it works on the one before.
 ///
 /// # Safety
