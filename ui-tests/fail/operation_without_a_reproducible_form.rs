@@ -2,7 +2,6 @@ tilefold::operations! {
     #[kernels(targets(sm_90))]
     mod ops {
         pub const TOTALS: Reproducible<Cumulative<f32, Sum>>;
-        pub const PRODUCT: Reproducible<Reduce<f32, Product>>;
     }
 }
 
