@@ -245,3 +245,11 @@ def test_threads_share_a_device():
 def test_an_extreme_of_two_tensors_is_not_taken_for_one_along_a_dim():
     with pytest.raises(NotImplementedError, match="torch.minimum"):
         tf.min(torch.tensor([5, -2, 3]), torch.tensor(0))
+
+
+def test_an_argument_of_the_wrong_kind_is_named():
+    x = torch.zeros(2, 10)
+    with pytest.raises(TypeError, match="`seed` is an int or a tensor"):
+        tf.sample(x, [1, 2])
+    with pytest.raises(TypeError, match="`normalized_shape` is a list"):
+        tf.rms_norm(x, 10)

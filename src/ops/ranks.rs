@@ -25,6 +25,7 @@ pub trait Ranks {
     ///
     /// It must follow the launches so far on the buffers' device, and precede the later ones, as a
     /// collective on that stream does, or a copy through the host. Both buffers may be dropped at once.
+    /// Report a failure as [`Error::Io`].
     fn all_gather(&mut self, own: &Buffer<u8>, all: &mut Buffer<u8>) -> Result<(), Error>;
 
     /// Cuts `sent` into an equal part for each rank, and fills `received` with the part that each has for
@@ -185,6 +186,11 @@ impl Headers {
         let (rank, own) = (self.rank, &self.all[self.rank * HEADER_BYTES..][..HEADER_BYTES]);
         let words = |header: &[u8]| String::from_utf8_lossy(&header[TEXT..]).replace('\0', "");
         let headers = || self.all.chunks(HEADER_BYTES).enumerate();
+        if let Some((other, _)) = headers().find(|(_, header)| header[0] == 0) {
+            return invalid(format!(
+                "the transport's `all_gather` delivered nothing from rank {other}"
+            ));
+        }
         if let Some((other, header)) = headers().find(|(_, header)| header[0] != VERSION) {
             return invalid(format!(
                 "rank {other} exchanges partials of version {}, and rank {rank} of version {VERSION}",

@@ -109,11 +109,12 @@ struct Emu {
 static BUFFERS: Mutex<BTreeMap<usize, Buffer>> = Mutex::new(BTreeMap::new());
 static LEDGER: Ledger = Ledger::new();
 
-/// LLVM's disassembler: among the device tools of now or of the build, or else rustup's, or else the PATH's.
+/// LLVM's disassembler: among the device tools of now or of a debug build, or else rustup's, or else the PATH's.
 static OBJDUMP: LazyLock<PathBuf> = LazyLock::new(|| {
     let name = Path::new("llvm-objdump").with_extension(std::env::consts::EXE_EXTENSION);
-    let prefixes =
-        [std::env::var_os("TILEFOLD_TOOLS"), option_env!("TILEFOLD_TOOLS").map(Into::into)];
+    // A release build may be shipped, and must not run what lies at its builder's path on another machine.
+    let at_build = if cfg!(debug_assertions) { option_env!("TILEFOLD_TOOLS") } else { None };
+    let prefixes = [std::env::var_os("TILEFOLD_TOOLS"), at_build.map(Into::into)];
     let of_rustup = std::iter::once_with(|| {
         let said = Command::new("rustc").args(["--print", "target-libdir"]).output().ok()?;
         Some(Path::new(str::from_utf8(&said.stdout).ok()?.trim()).parent()?.into())

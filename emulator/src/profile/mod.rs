@@ -47,7 +47,7 @@ pub struct ProfileOptions {
 }
 
 impl ProfileOptions {
-    /// The `ptxas` under `TILEFOLD_TOOLS`, now or at the build, or else CUDA's, or else the PATH's.
+    /// The `ptxas` under `TILEFOLD_TOOLS`, now or at a debug build, or else CUDA's, or else the PATH's.
     pub fn installed_ptxas() -> Option<PathBuf> {
         resources::installed_ptxas()
     }

@@ -60,7 +60,9 @@ impl Resources {
 }
 
 pub fn installed_ptxas() -> Option<PathBuf> {
-    let tools = [env::var_os("TILEFOLD_TOOLS"), option_env!("TILEFOLD_TOOLS").map(Into::into)];
+    // A release build may be shipped, and must not run what lies at its builder's path on another machine.
+    let at_build = if cfg!(debug_assertions) { option_env!("TILEFOLD_TOOLS") } else { None };
+    let tools = [env::var_os("TILEFOLD_TOOLS"), at_build.map(Into::into)];
     let toolkits = ["CUDA_HOME", "CUDA_PATH"].map(env::var_os);
     let path = env::var_os("PATH").unwrap_or_default();
     let folders = (tools.iter().flatten().map(|prefix| Path::new(prefix).join("cuda/bin")))

@@ -166,6 +166,8 @@ def norm_operands(
 ) -> tuple[tuple[Tensor, Tensor | None, Tensor | None, float, bool], torch.dtype]:
     """The first arguments of an operator, and the dtype of the result."""
     dtype, result = _dtypes(name, x, weight, bias)
+    if isinstance(shape, int):
+        raise TypeError(f"{name}(): `normalized_shape` is a list of ints, such as [{shape}]")
     _check_shapes(x, list(shape), weight, bias)
     eps = torch.finfo(compute_dtype(x)).eps if eps is None else eps
     weight, bias = (None if each is None else each.flatten().to(dtype) for each in (weight, bias))

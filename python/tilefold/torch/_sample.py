@@ -52,6 +52,8 @@ def split_settings(
     wholes = [0 if isinstance(each, Tensor) else each for each in (seed, offset, top_k)]
     reals = [1.0 if isinstance(each, Tensor) else each for each in (temperature, top_p, min_p)]
     for name, each in zip(("seed", "offset", "top_k"), wholes, strict=True):
+        if isinstance(each, (list, tuple, float)):
+            raise TypeError(f"`{name}` is an int or a tensor, not a {type(each).__name__}")
         if not 0 <= each < 2**64:
             raise ValueError(f"`{name}` must be from 0 to 2**64 - 1, not {each}")
     wholes[2] = min(wholes[2], _MOST_K)

@@ -308,7 +308,7 @@ impl<'a, T: Float, Out: Value> Job<'a, T, Out> {
             let ([rows, len], name, shape) = (job.shape, job.kernels.form.name, &job.leading);
             let element = element_name::<T>();
             let terms =
-                format!("{name} of {element}{options} on {rows} rows in the shape {shape:?}");
+                format!("{name} of {element}{options} on {rows} rows, laid out as {shape:?}");
             Offer { terms, len }
         })?;
         job.place(cut.start_of(cut.rank), cut.whole())?;

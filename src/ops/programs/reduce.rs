@@ -90,8 +90,12 @@ impl<T: Float, Out: Value> Reducible<'_, '_, T, Out> {
         });
         // Only the outermost reduced axis is cut.
         let others: PerAxis<usize> = along.iter().skip(1).map(|&(len, _)| len).collect();
-        let options =
-            format_args!(" over the axes {places:?}, the later ones of the lengths {others:?},");
+        let uncut = if others.is_empty() {
+            String::new()
+        } else {
+            format!(" (the uncut ones of {others:?})")
+        };
+        let options = format_args!(" over the axes {places:?}{uncut}");
         let (job, (route, needs)) =
             (Job::among(ranks.as_deref_mut(), device, checked, options)?, planned);
         if job.whole_len() == 0 && job.shape[0] > 0 && !allows_empty {
