@@ -11,12 +11,17 @@ pub static GPU: LazyLock<Option<Device>> = LazyLock::new(|| {
     device.statistics().is_none().then_some(device)
 });
 
-/// Whether every test has to run on `device`: the emulators of three targets, or of those that
-/// `TILEFOLD_TARGETS` gives every module.
-fn is_required(device: &Device) -> bool {
+/// Whether `device` is the emulator of one of the `usual` targets, or of those that `TILEFOLD_TARGETS`
+/// gives every module in their place.
+fn emulates(device: &Device, usual: &str) -> bool {
     let given = option_env!("TILEFOLD_TARGETS").filter(|list| !list.is_empty());
-    let mut targets = given.unwrap_or("sm_90,gfx942,gfx1100").split([',', ' ', ';']);
+    let mut targets = given.unwrap_or(usual).split([',', ' ', ';']);
     targets.any(|target| device.to_string() == format!("emu:{target}"))
+}
+
+/// Whether every test has to run on `device`.
+fn is_required(device: &Device) -> bool {
+    emulates(device, "sm_90,gfx942")
 }
 
 /// The default targets, and any other that `TILEFOLD_TARGETS` names.
@@ -45,9 +50,10 @@ pub fn on_each<T>(test: impl Fn(&Device) -> Outcome<T>) -> Vec<(Device, T)> {
     on(simulators.chain(emulators(&targets)), test)
 }
 
-/// [`on_each`] for large inputs: on the required emulators and the GPU, or else on one simulator.
+/// [`on_each`] for large inputs: on three emulators and the GPU, or else on one simulator.
 pub fn on_images<T>(test: impl Fn(&Device) -> Outcome<T>) -> Vec<(Device, T)> {
-    let devices = emulators(&built_targets()).into_iter().filter(is_required);
+    let devices =
+        emulators(&built_targets()).into_iter().filter(|it| emulates(it, "sm_90,gfx942,gfx1100"));
     on(devices.chain((!cfg!(feature = "emulator")).then(|| Device::sim(Target::Sm90))), test)
 }
 

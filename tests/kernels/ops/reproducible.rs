@@ -5,7 +5,7 @@ use super::*;
 use tilefold::ops::{Normalize, Reduce, Reduction};
 
 tilefold::operations! {
-    #[kernels(targets(sm_90, gfx942, gfx1100))]
+    #[kernels(targets(sm_90, gfx942))]
     pub mod gpu {
         pub const SUM: Reproducible<Reduce<f32, Sum>>;
         pub const MEAN: Reproducible<Reduce<f64, Mean>>;

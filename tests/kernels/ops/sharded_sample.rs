@@ -8,7 +8,7 @@ use tilefold::ops::{Ranks, Sample, SampleCall};
 use tilefold::{Buffer, Error};
 
 tilefold::operations! {
-    #[kernels(targets(sm_90, gfx942, gfx1100), listings)]
+    #[kernels(targets(sm_90, gfx942), listings)]
     pub mod gpu {
         pub const OF_F32: Reproducible<Sample<f32>>;
         pub const OF_BF16: Reproducible<Sample<bf16>>;

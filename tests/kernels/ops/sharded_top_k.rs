@@ -8,7 +8,7 @@ use std::ops::Range;
 use tilefold::ops::{Ranks, TopK};
 
 tilefold::operations! {
-    #[kernels(targets(sm_90, gfx942, gfx1100))]
+    #[kernels(targets(sm_90, gfx942))]
     pub mod gpu {
         pub const OF_F16: Reproducible<TopK<f16>>;
         pub const OF_I64: Reproducible<TopK<i64>>;

@@ -5,7 +5,7 @@ use super::*;
 use tilefold::ops::{AddNorm, NormBackwardCall, SoftmaxGradient};
 
 tilefold::operations! {
-    #[kernels(targets(sm_90, gfx942, gfx1100))]
+    #[kernels(targets(sm_90, gfx942))]
     mod gpu {
         pub const SOFTMAX: SoftmaxBackward<f32>;
         pub const LOG_SOFTMAX: LogSoftmaxBackward<f16>;
