@@ -127,7 +127,7 @@ def test_run_checks_first_and_reports_what_it_skips(tmp_path: Path) -> None:
     note = f'echo "${{0##*/}} $*" >>{tmp_path}/calls\n'
     absent = "[[ $2 != FlashInfer ]] || { echo it is not installed; exit 77; }"
     tools = {name: program(tmp_path / name.lower(), note) for name in ("NVCC", "SANITIZER")}
-    run("gzip", program(tmp_path / "kernels", note))
+    run("gzip", program(tmp_path / "kernels", note), program(tmp_path / "libkit.so", note))
     run("tar", "-czf", tmp_path / "liger.tar.gz", "--files-from", os.devnull)
     python = program(tmp_path / "python", note + absent)
     program(tmp_path / "nccl", note)
