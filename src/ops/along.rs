@@ -55,11 +55,7 @@ impl<'a, T: Value> Along<'a, T> {
             return invalid(format!("there is no axis {axis} in the shape {shape:?}"));
         };
         layout::check_size(shape)?;
-        if len > 1 << most_bits {
-            return invalid(format!(
-                "this operation takes an axis of at most 2^{most_bits} elements, not {len}"
-            ));
-        }
+        layout::check_axis(len, most_bits)?;
         let runs = [0..place, place..place + 1, place + 1..shape.len()];
         let lens = if shape.contains(&0) {
             [0, len, 0]

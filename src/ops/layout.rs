@@ -142,3 +142,64 @@ pub(super) fn compact<T: Value>(
         walk,
     )
 }
+
+/// The rows, the columns and the row stride of a tensor whose rows are contiguous and evenly spaced.
+pub(super) fn matrix<T: Value, A: Access>(
+    tensor: &Tensor<'_, T, A>,
+) -> Option<([usize; 2], usize)> {
+    let axes = axes(tensor);
+    let (&(cols, across), leading) = axes.split_last()?;
+    let (rows, down) = merged(leading)?;
+    (across == 1 || cols <= 1 || rows == 0).then_some(([rows, cols], down))
+}
+
+/// Refuses an axis of more than 2 to the power `bits` elements.
+pub(super) fn check_axis(len: usize, bits: u32) -> Result<(), Error> {
+    if len > 1 << bits {
+        return invalid(format!(
+            "this operation takes an axis of at most 2^{bits} elements, not {len}"
+        ));
+    }
+    Ok(())
+}
+
+/// Refuses what is not a contiguous vector with an element for each of `len` columns.
+pub(super) fn check_per_column<T: Value, A: Access>(
+    name: &str,
+    vector: &Tensor<'_, T, A>,
+    len: usize,
+) -> Result<(), Error> {
+    if vector.shape() != [len] || matrix(vector).is_none() {
+        return invalid(format!(
+            "{name} must be a contiguous vector of {len} elements, but it is {vector:?}"
+        ));
+    }
+    Ok(())
+}
+
+/// `tensor` as a vector, if it is contiguous and has an element for each of the `rows`, which lie in that `shape`.
+pub(super) fn per_row<'a, T: Value>(
+    name: &str,
+    tensor: Tensor<'a, T>,
+    rows: &str,
+    shape: &[usize],
+) -> Result<Tensor<'a, T>, Error> {
+    let len = shape.iter().fold(1, |count: usize, &len| count.saturating_mul(len));
+    if tensor.shape() != shape && tensor.shape() != [len] {
+        return invalid(format!(
+            "{name} has the shape {:?}, but {rows} have {shape:?}",
+            tensor.shape()
+        ));
+    }
+    if merged(&axes(&tensor)) != Some((len, 1)) {
+        return invalid(format!("{name} must be contiguous"));
+    }
+    tensor.strided(0, &[len], &[1])
+}
+
+pub(super) fn check_epsilon(epsilon: f64) -> Result<(), Error> {
+    if epsilon.is_nan() || epsilon < 0.0 {
+        return invalid(format!("epsilon must be zero or more, not {epsilon}"));
+    }
+    Ok(())
+}

@@ -3,8 +3,8 @@
 use super::along::flat_output;
 use super::bodies::{LayerNormRow, LogSoftmaxRow, RmsNormRow, SoftmaxRow};
 use super::launchers::{Mode, NormKernels, ProgramKernels};
-use super::layout::{self, Extent, invalid};
-use super::programs::{self, matrix, rows_and_len};
+use super::layout::{self, Extent, invalid, matrix};
+use super::programs::{self, rows_and_len};
 use super::ranks::{self, Ranks};
 use super::segments::{self, Job};
 use super::workspace::{Needs, empty, nothing};
@@ -91,8 +91,8 @@ impl<T: Float, N> Normalize<T, N> {
     }
 
     /// The device memory that lets blocks share the rows of a tensor of this `shape`. It is none for
-    /// rows of up to 1024 elements, or 4096 in the default form, and at most 6 MiB for `f32` and narrower types. It is enough for
-    /// fewer and for shorter rows too.
+    /// rows of up to 1024 elements, or 4096 in the default form, and at most 6 MiB for `f32` and narrower
+    /// types. It is enough for fewer and for shorter rows too.
     pub fn workspace_bytes(&self, shape: &[usize]) -> usize {
         needs(&self.kernels, rows_and_len(shape)).bytes()
     }
@@ -276,9 +276,7 @@ impl<'a, T: Float> NormCall<'a, T> {
             needs(&self.kernels, [rows, cols]).check(given, &[&written[0]])?;
             written.push(Extent::of("the workspace", given));
         }
-        if self.epsilon.is_nan() || self.epsilon < 0.0 {
-            return invalid(format!("epsilon must be zero or more, not {}", self.epsilon));
-        }
+        layout::check_epsilon(self.epsilon)?;
         for (name, saved) in SAVED.into_iter().zip(&mut self.saved) {
             let Some(given) = saved.take() else { continue };
             for_norms(name)?;
@@ -291,11 +289,7 @@ impl<'a, T: Float> NormCall<'a, T> {
         }
         for (name, vector) in ["the weight", "the bias"].into_iter().zip(&self.affine) {
             let Some(vector) = vector else { continue };
-            if vector.shape() != [cols] || matrix(vector).is_none() {
-                return invalid(format!(
-                    "{name} must be a contiguous vector of {cols} elements, but it is {vector:?}"
-                ));
-            }
+            layout::check_per_column(name, vector, cols)?;
             for_norms(name)?;
             written.iter().try_for_each(|other| Extent::of(name, vector).apart_from(other))?;
         }

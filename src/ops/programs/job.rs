@@ -3,7 +3,7 @@
 use super::super::along::flat_output;
 use super::super::bodies::programs::Settings;
 use super::super::launchers::ProgramKernels;
-use super::super::layout::{self, Extent, PerAxis, invalid};
+use super::super::layout::{self, Extent, PerAxis, invalid, matrix};
 use super::super::ranks::{self, Cut, Offer, Ranks, element_name};
 use super::super::teams::LEN_BITS;
 use super::super::workspace::{Needs, empty, nothing};
@@ -14,14 +14,6 @@ use arrayvec::ArrayVec;
 
 /// A call has fewer than 2 to this power rows.
 pub const ROW_BITS: u32 = 31;
-
-/// The rows, the columns and the row stride of a tensor whose rows are contiguous and evenly spaced.
-pub fn matrix<T: Value, A: Access>(tensor: &Tensor<'_, T, A>) -> Option<([usize; 2], usize)> {
-    let axes = layout::axes(tensor);
-    let (&(cols, across), leading) = axes.split_last()?;
-    let (rows, down) = layout::merged(leading)?;
-    (across == 1 || cols <= 1 || rows == 0).then_some(([rows, cols], down))
-}
 
 /// A tensor that has been taken.
 struct Taken<'a> {
@@ -121,11 +113,7 @@ impl<'a, T: Float, Out: Value> Job<'a, T, Out> {
         } else {
             crate::reproducible::bins::COUNT_BITS
         };
-        if whole > 1 << bits {
-            return invalid(format!(
-                "this operation takes an axis of at most 2^{bits} elements, not {whole}"
-            ));
-        }
+        layout::check_axis(whole, bits)?;
         let count = [whole as f64, 1.0 / whole as f64];
         self.settings = Settings {
             count,
@@ -217,20 +205,13 @@ impl<'a, T: Float, Out: Value> Job<'a, T, Out> {
         name: &'static str,
         vector: &Tensor<'a, T, A>,
     ) -> Result<(), Error> {
-        let len = self.shape[1];
-        if vector.shape() != [len] || matrix(vector).is_none() {
-            return invalid(format!(
-                "{name} must be a contiguous vector of {len} elements, but it is {vector:?}"
-            ));
-        }
+        layout::check_per_column(name, vector, self.shape[1])?;
         self.take(name, vector, None)
     }
 
     /// Takes the weight and the bias, and an epsilon.
     pub fn norm(&mut self, affine: [Option<Tensor<'a, T>>; 2], epsilon: f64) -> Result<(), Error> {
-        if epsilon.is_nan() || epsilon < 0.0 {
-            return invalid(format!("epsilon must be zero or more, not {epsilon}"));
-        }
+        layout::check_epsilon(epsilon)?;
         self.settings.epsilon = epsilon.cast();
         for (which, (name, vector)) in
             ["the weight", "the bias"].into_iter().zip(affine).enumerate()
@@ -254,19 +235,9 @@ impl<'a, T: Float, Out: Value> Job<'a, T, Out> {
         name: &'static str,
         tensor: Tensor<'a, U>,
     ) -> Result<Tensor<'a, U>, Error> {
-        let rows = self.shape[0];
-        if tensor.shape() != &self.leading[..] && tensor.shape() != [rows] {
-            return invalid(format!(
-                "{name} has the shape {:?}, but the rows have {:?}",
-                tensor.shape(),
-                self.leading
-            ));
-        }
-        if layout::merged(&layout::axes(&tensor)) != Some((rows, 1)) {
-            return invalid(format!("{name} must be contiguous"));
-        }
-        self.take(name, &tensor, None)?;
-        tensor.strided(0, &[rows], &[1])
+        let vector = layout::per_row(name, tensor, "the rows", &self.leading)?;
+        self.take(name, &vector, None)?;
+        Ok(vector)
     }
 
     pub fn result(

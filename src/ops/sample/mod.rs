@@ -94,17 +94,7 @@ impl<'a, V: Value> Setting<'a, V> {
             // SAFETY: it has no memory.
             return Ok(unsafe { Tensor::from_raw(device, 0, 0) });
         };
-        let rows: usize = shape.iter().product();
-        if values.shape() != shape && values.shape() != [rows] {
-            return invalid(format!(
-                "{name} has the shape {:?}, but the rows of the logits have {shape:?}",
-                values.shape()
-            ));
-        }
-        if layout::merged(&layout::axes(values)) != Some((rows, 1)) {
-            return invalid(format!("{name} must be contiguous"));
-        }
-        values.clone().strided(0, &[rows], &[1])
+        layout::per_row(name, values.clone(), "the rows of the logits", shape)
     }
 }
 

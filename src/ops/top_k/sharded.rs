@@ -5,7 +5,7 @@ use crate::element::{Number, Value};
 use crate::ops::along::Along;
 use crate::ops::bodies::THREADS;
 use crate::ops::bodies::select::MergePlan;
-use crate::ops::layout::{MAX_THREADS, invalid};
+use crate::ops::layout::{MAX_THREADS, check_axis, invalid};
 use crate::ops::ranks::{self, Offer, Ranks, element_name};
 use crate::ops::teams::LEN_BITS;
 use crate::{Error, Tensor, TensorMut};
@@ -42,11 +42,7 @@ impl<T: Number> TopKCall<'_, T> {
         if k > whole {
             return invalid(format!("there are no top {k} on an axis of {whole} elements"));
         }
-        if whole > 1 << LEN_BITS {
-            return invalid(format!(
-                "this operation takes an axis of at most 2^{LEN_BITS} elements, not {whole}"
-            ));
-        }
+        check_axis(whole, LEN_BITS)?;
         if values.span() == 0 {
             return Ok(());
         }

@@ -1,5 +1,6 @@
 //! Softmax and the norms.
 
+use super::laid::wide;
 use super::*;
 use tilefold::TensorMut;
 
@@ -26,7 +27,6 @@ fn check_rows<T: Float>(
                 run(placed.of(&memory)?, y.tensor_mut(&shape)?, (&weight).into())
             })
         };
-        let wide = |x: &[T]| x.iter().map(|x| x.cast()).collect::<Vec<f64>>();
         let expected: Vec<f64> =
             x.chunks(cols).flat_map(|row| reference(&wide(row), &wide(&weight))).collect();
         let results = if exact {
